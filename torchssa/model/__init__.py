@@ -1,0 +1,1 @@
+"""Reaction networks as plain immutable data. Nothing here knows a solver or a file."""
