@@ -1,0 +1,1 @@
+"""Results and measurements: tensors with names."""

@@ -1,0 +1,151 @@
+"""`Cohort`: the simulated cells, and what it takes to simulate them again."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import torch
+
+from torchssa.model.errors import DataError, unknown
+from torchssa.model.model import Model
+from torchssa.model.variability import TorchPopulation
+
+if TYPE_CHECKING:
+    import pandas as pd
+    import xarray as xr
+    from matplotlib.figure import Figure
+
+#: In tables and files: before a cell's own value, and before a species named like an axis.
+EXTRINSIC, SPECIES = "extrinsic:", "species:"
+RESERVED = ("cell", "time", "events")
+
+
+class MissingName(DataError, KeyError):
+    """A `KeyError` too, so that a cohort can be used as a mapping is."""
+
+    __str__ = DataError.__str__
+
+
+@dataclass(frozen=True)
+class Run:
+    model: Model
+    seed: int
+    method: str
+    device: str
+    max_events: int
+    #: The names given through `parameters=` and `initial=` -> whether it was a value for each cell.
+    given: Mapping[str, bool]
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Cohort:
+    """Simulated cells. `cohort[name]` is a [cells, times] tensor: int64 for a species.
+
+    Attributes:
+        times: The output times, [times].
+        events: The reactions that each cell fired up to the last time, [cells].
+        extrinsic: Name -> each cell's own parameter or initial count, drawn or given, [cells].
+    """
+
+    times: torch.Tensor
+    _values: Mapping[str, torch.Tensor]
+    events: torch.Tensor
+    extrinsic: Mapping[str, torch.Tensor]
+    run: Run
+
+    def __getitem__(self, name: str) -> torch.Tensor:
+        if name not in self._values:
+            if name in self.model.species:
+                raise MissingName(f"{name!r} was not recorded. Add it to record=[...].")
+            raise MissingName(unknown("species", name, self._values))
+        return self._values[name]
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._values)
+
+    def __repr__(self) -> str:
+        return (
+            f"<Cohort of {self.cells:,} cells of {self.model.name!r} at {len(self.times):,} times, "
+            f"seed {self.seed}: {', '.join(self.species):.200}>"
+        )
+
+    @property
+    def species(self) -> list[str]:
+        """The recorded names, derived quantities among them."""
+        return list(self._values)
+
+    @property
+    def cells(self) -> int:
+        return len(self.events)
+
+    @property
+    def model(self) -> Model:
+        return self.run.model
+
+    @property
+    def seed(self) -> int:
+        return self.run.seed
+
+    @property
+    def arguments(self) -> dict[str, Any]:
+        """The keywords of the run: `simulate(**cohort.arguments)` repeats it."""
+        given = dict(self.run.given)
+        for population in self.model.variability:
+            if isinstance(population, TorchPopulation):
+                given = dict.fromkeys(population.names, True) | given
+        values = {
+            name: self.extrinsic[name][slice(None) if each else 0] for name, each in given.items()
+        }
+        return {
+            "model": self.model,
+            "times": self.times,
+            "cells": self.cells,
+            "seed": self.seed,
+            "device": self.run.device,
+            "parameters": {n: v for n, v in values.items() if n in self.model.parameters},
+            "initial": {n: v for n, v in values.items() if n in self.model.species},
+            "record": self.species,
+            "method": self.run.method,
+            "max_events": self.run.max_events,
+        }
+
+    def to_xarray(self) -> xr.Dataset:
+        """A variable (cell, time) for each species, `events`, and `extrinsic:NAME` by cell.
+
+        On the CPU it shares memory with the cohort.
+        """
+        import xarray as xr
+
+        variables: dict[str, Any] = {
+            SPECIES + name if name in RESERVED else name: (("cell", "time"), values.cpu().numpy())
+            for name, values in self._values.items()
+        }
+        variables["events"] = "cell", self.events.cpu().numpy()
+        for name, values in self.extrinsic.items():
+            variables[EXTRINSIC + name] = "cell", values.cpu().numpy()
+        axes = {"cell": np.arange(self.cells), "time": self.times.cpu().numpy()}
+        return xr.Dataset(variables, axes)
+
+    def to_pandas(self) -> pd.DataFrame:
+        """One row for each cell and time: `cell`, `time`, the species, and `extrinsic:NAME`."""
+        return long_table(self.to_xarray())
+
+    def plot(self, species: str | Sequence[str] | None = None) -> Figure:
+        """Sample paths, the mean with a band, and the final histogram, a row for each species."""
+        from torchssa.plots.cohort import plot_cohort
+
+        return plot_cohort(self, species)
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write netCDF (`.nc`), which `load` reads back whole, or a `.csv` table."""
+        from torchssa.formats.results import save
+
+        save(self, path)
+
+
+def long_table(cells: xr.Dataset) -> pd.DataFrame:
+    return cells.drop_vars("events").to_dataframe(["cell", "time"]).reset_index()

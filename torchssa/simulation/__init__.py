@@ -1,0 +1,1 @@
+"""Exact simulation: one event loop, its two selectors, and launchers for CPU and CUDA."""

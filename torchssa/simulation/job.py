@@ -1,0 +1,53 @@
+"""What every engine is given: the job as a whole, and one block of its cells at a time."""
+
+import threading
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Protocol
+
+import numpy as np
+import torch
+
+from torchssa.model.expression import Expr
+from torchssa.simulation.dynamics import Dynamics
+
+
+@dataclass(frozen=True)
+class Job:
+    dynamics: Dynamics
+    times: np.ndarray
+    #: Every species and parameter at time 0: a scalar, or one value for each cell.
+    values: Mapping[Expr, np.ndarray]
+    #: The variables to record, one to a column.
+    columns: list[Expr]
+    seed: int
+    max_events: int
+    device: torch.device
+    stop: threading.Event = field(default_factory=threading.Event)
+
+    @property
+    def key(self) -> int:
+        """The seed, scrambled into a signed 64-bit integer."""
+        return int(np.random.SeedSequence(self.seed).generate_state(1, np.uint64).view(np.int64)[0])
+
+    def values_of(self, cells: slice | int) -> dict[Expr, np.ndarray]:
+        return {name: value[cells] if value.ndim else value for name, value in self.values.items()}
+
+
+@dataclass
+class Block:
+    """Consecutive cells to simulate. An engine fills `out` and `events`, and keeps `done` current."""
+
+    cells: slice
+    out: torch.Tensor  # [cells, times, columns], int64 or float64
+    events: torch.Tensor  # [cells]
+    done: float = 0.0  # in cells
+
+
+class Engine(Protocol):
+    #: Working memory for each cell of a block, and the most cells worth putting in one.
+    bytes_per_cell: int
+    block_cells: int
+
+    def run(self, block: Block) -> None:
+        """Simulate the block, returning early once the job's `stop` is set."""

@@ -1,0 +1,118 @@
+"""The CPU's driver: a block of cells through a fixed number of lanes. It knows no network."""
+
+from collections.abc import Callable
+from typing import Any
+
+from llvmlite import ir
+from numba import types
+from numba.extending import intrinsic
+
+from torchssa.simulation import layout as at
+from torchssa.simulation.arithmetic import Memory
+from torchssa.simulation.loop import attend, draw, seed_stream
+
+
+@intrinsic
+def _hook(_: Any, *args: Any) -> Any:
+    """Call the model's compiled `hook`, whose address is the first argument."""
+
+    def generate(context: Any, builder: Any, signature: Any, packed: Any) -> Any:
+        address, *values = (builder.extract_value(packed[0], j) for j in range(len(args)))
+        kind = ir.FunctionType(ir.IntType(64), [value.type for value in values])
+        return builder.call(builder.inttoptr(address, kind.as_pointer()), values)
+
+    return types.int64(types.StarArgTuple([types.unliteral(arg) for arg in args])), generate
+
+
+@intrinsic
+def _lowest_bit(_: Any, mask: Any) -> Any:
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        return builder.cttz(values[0], ir.Constant(ir.IntType(1), True))
+
+    return types.int64(mask), generate
+
+
+hook: Any = _hook
+lowest_bit: Any = _lowest_bit
+
+
+def driver(n: int) -> Callable[..., int]:
+    """The function to compile for `n` lanes."""
+
+    def run(
+        work: Memory,
+        block: Memory,
+        starts: Memory,
+        reals: Memory,
+        ints: Memory,
+        out: Memory,
+        events: Memory,
+    ) -> int:
+        """Make up to `block[SWEEPS]` sweeps. A failing lane is left in `block[FAILED]`."""
+        model, rows = ints[at.HOOK], ints[at.ROWS]
+        issued, active = block[at.ISSUED], block[at.ACTIVE]
+        for _ in range(block[at.SWEEPS]):
+            while active < n and issued < ints[at.CELLS]:
+                for row in range(rows):
+                    work[row * n + active] = starts[issued * rows + row]
+                seed_stream(work, active, n, ints, issued)
+                hook(model, at.SETTLE, work, active, reals, ints)
+                block[at.CELL_OF + active] = issued
+                active += 1
+                issued += 1
+            if active == 0:
+                break
+
+            count = min(active, block[at.FOCUS], n)
+            for i in range(count):
+                draw(work, i, n)
+            halted = hook(model, at.SWEEP, work, count, reals, ints)
+            finished = 0
+            while halted:
+                i = lowest_bit(halted)
+                halted &= halted - 1
+                cell = block[at.CELL_OF + i]
+                action = attend(work, i, n, ints[at.RECORDABLE], cell, reals, ints, out)
+                if action == at.DONE:
+                    events[cell] = int(work[at.COUNT * n + i])
+                    finished |= 1 << i
+                elif action == at.FAIL:
+                    block[at.FAILED] = i
+                    return 0
+                elif action != at.NOTHING:
+                    hook(model, action, work, i, reals, ints)
+
+            # Keep the live lanes together, so that stragglers do not pay for idle ones.
+            i = count
+            while finished:
+                i -= 1
+                if finished & (1 << i):
+                    finished ^= 1 << i
+                    active -= 1
+                    block[at.CELL_OF + i] = block[at.CELL_OF + active]
+                    for row in range(rows):
+                        work[row * n + i] = work[row * n + active]
+        block[at.ISSUED] = issued
+        block[at.ACTIVE] = active
+        return 0
+
+    return run
+
+
+def entry(n: int, step: Any, settle: Any, probe: Any) -> Callable[..., int]:
+    """A model's `hook`: all that the driver needs of it, behind one address."""
+
+    def run(action: int, work: Memory, lane: int, reals: Memory, ints: Memory) -> int:
+        halted = 0
+        if action == at.SWEEP:
+            for i in range(lane):
+                step(work, i, reals, ints)
+            for i in range(lane):
+                halted |= (work[at.STATUS * n + i] != at.MOVED) << i
+        elif action == at.SETTLE:
+            settle(work, lane, reals, ints)
+        else:
+            probe(work, lane, reals, ints)
+        return halted
+
+    return run

@@ -1,0 +1,67 @@
+"""What the CPU and CUDA launchers share: a kernel's arguments, and reading a failed cell."""
+
+import time
+from typing import NoReturn
+
+import numpy as np
+
+from torchssa.model.evaluation import evaluate
+from torchssa.simulation import faults, layout
+from torchssa.simulation.job import Block, Job
+from torchssa.simulation.program import Program
+
+#: How long one call into a kernel should last, in seconds: Ctrl-C waits for it.
+SLICE = 0.05
+
+
+class Launcher:
+    def __init__(self, job: Job, program: Program) -> None:
+        self.job, self.program = job, program
+        self.bytes_per_cell = 8 * program.rows.count
+        self.reals = np.concatenate([job.times, [np.inf], program.curves])
+        self.shared, self._differing = program.starts(job.values)
+        self.shared[layout.OUTPUT] = job.times[0]
+
+        variables = program.rows.variables[1:]
+        column_of = {variable: column for column, variable in enumerate(job.columns)}
+        columns = [column_of.get(variable, -1) for variable in variables]
+        self._ints = np.concatenate([[0] * layout.COLUMNS, columns, [0], program.tables])
+        self._ints[layout.SEED] = job.key
+        self._ints[layout.OUTPUTS] = len(job.times)
+        self._ints[layout.MAX_EVENTS] = job.max_events
+        self._ints[layout.ROWS] = program.rows.count
+        self._ints[layout.RECORDABLE] = max(
+            variables.index(v) + 1 for v in job.columns or variables
+        )
+        self._ints[layout.CURVES] = len(job.times) + 1
+        self._ints[layout.TABLES] = len(self._ints) - len(program.tables)
+
+    def ints(self, block: Block) -> np.ndarray:
+        ints = self._ints.copy()
+        ints[layout.FIRST_CELL], ints[layout.CELLS] = block.cells.start, len(block.out)
+        ints[layout.CELL_STRIDE : layout.COLUMN_STRIDE + 1] = block.out.stride()
+        ints[layout.AS_FLOATS] = block.out.is_floating_point()
+        return ints
+
+    def own_rows(self, block: Block) -> dict[int, np.ndarray]:
+        """The starting rows in which the block's cells differ."""
+        values = evaluate(self._differing.values(), self.job.values_of(block.cells))
+        return dict(zip(self._differing, values, strict=True))
+
+    def fail(self, cell: int, column: np.ndarray) -> NoReturn:
+        """Raise the error for a cell that stopped in the state `column`."""
+        rows = self.program.rows
+        state = {variable: column[rows.of[variable].value] for variable in rows.variables}
+        faults.fail(
+            self.job,
+            cell,
+            time=column[layout.LATER if column[layout.EXACT] else layout.NOW],
+            state=state,
+            events=int(column[layout.COUNT]),
+            last_reaction=int(column[layout.CHOSEN]),
+        )
+
+
+def paced(steps: int, since: float) -> int:
+    """The steps for the next call, after `steps` of them took from `since` until now."""
+    return max(1, int(steps * min(4.0, SLICE / max(time.perf_counter() - since, 1e-6))))

@@ -1,0 +1,57 @@
+"""Where the event loop keeps things. Importing this does not load Numba.
+
+A cell's whole state is one column of float64 rows: row `r` of lane `i` among `n` lanes is
+`work[r * n + i]`. Constant offsets into one flat array are what let LLVM prove that rows do not
+overlap, and so vectorise; on CUDA they become registers.
+"""
+
+#: CPU lanes of the generated selector: one bit each in a 64-bit mask.
+LANES = 64
+
+# Rows of `work`. The model's variables follow from `VARIABLES`, then its constants.
+NOW = 0  # the time of the last thing that happened
+LATER = 1  # the time of the next candidate reaction
+END = 2  # the window's end: a breakpoint, or where the bounds for thinning expire
+OUTPUT = 3  # the next output time
+RECORDED = 4  # the outputs recorded so far
+STATUS = 5  # what the last step found
+COUNT = 6  # the reactions fired
+WAIT = 7  # an exponential draw, kept until it is used
+PICK = 8  # a uniform draw, likewise
+STREAM = 9  # two rows: the bits of the random state
+CHOSEN = 11  # the last reaction, where a selector needs it
+WIDTH = 12  # the length to try for a thinning window; infinite without thinning
+GAP = 13  # the summed width of the propensities' bounds on this window
+EXACT = 14  # 1 while the signals' values at LATER stand ready to judge a candidate
+VISITS = 15  # the windows opened, to catch a model that stalls
+ACTION = 16  # CUDA: what is due when the kernel resumes
+VARIABLES = 17  # the first is `dynamics.FAULT`
+
+# Values of STATUS.
+MOVED = 0.0  # the draws are spent
+BLOCKED = 1.0  # an output time or the window's end comes first
+DOUBTFUL = 2.0  # the candidate fell between a propensity's bounds
+UNSETTLED = 3.0  # an event or a waiting removal is due
+UNSOUND = 4.0  # a propensity is negative or not finite, or its bounds are too loose
+OVERDRAWN = 5.0  # the last reaction took a count below zero
+
+# What `attend` asks of a launcher.
+NOTHING, SETTLE, PROBE, DONE, FAIL, BEGIN, SWEEP = range(7)
+
+# The header of `ints`. From `COLUMNS` on, each variable has its output column, or -1.
+SEED, FIRST_CELL, CELLS, OUTPUTS, MAX_EVENTS = range(5)
+CELL_STRIDE, TIME_STRIDE, COLUMN_STRIDE, AS_FLOATS = range(5, 9)
+ROWS, RECORDABLE, CURVES, TABLES, HOOK, COLUMNS = range(9, 15)
+
+# The state of a CPU block between calls. From `CELL_OF` on, each lane has its cell.
+ISSUED, ACTIVE, FOCUS, SWEEPS, FAILED, CELL_OF = range(6)
+
+#: A curve in `reals` is its number of pieces, then for each a knot and four coefficients.
+PIECE = 5
+
+# The table selector's header, at `ints[TABLES]`: sizes, rows, then offsets in `ints`.
+REACTIONS, GROUP_BITS, BOUNDS_ROW, SUMS_ROW, GAPS_OFFSET = range(5)
+LAWS, CHANGES, READERS, GROUPS, TABLE_HEADER = range(5, 10)
+#: Values of CHOSEN that have the table selector recompute every law, those that settling
+#: affects, or none.
+EVERYTHING, SETTLED, CAUGHT_UP = -3.0, -2.0, -1.0

@@ -1,0 +1,77 @@
+"""The result's memory: which variables an engine records, and the derived quantities made of them."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+
+import numpy as np
+import torch
+
+from torchssa.model.algebra import is_whole
+from torchssa.model.evaluation import evaluate
+from torchssa.model.expression import TIME, Expr, symbol, symbols, walk
+from torchssa.model.model import Model
+from torchssa.simulation.job import Block, Job
+
+
+class Recording:
+    """One buffer of 8-byte values, [cells, times, names], whose columns become the result."""
+
+    def __init__(
+        self, model: Model, names: Sequence[str], cells: int, times: int, device: torch.device
+    ) -> None:
+        species = {symbol(name) for name in model.species}
+        variables = species | {symbol(name) for e in model.events for name in e.assignments}
+        self._formulas = [model.derived.get(name, symbol(name)) for name in names]
+        self._direct = species.issuperset(self._formulas) and len(set(self._formulas)) == len(names)
+        self.columns = [found for found in symbols(*self._formulas) if found in variables]
+        #: Working memory for each cell of a block.
+        self.bytes_per_cell = 0
+        if not self._direct:
+            terms = max(len(walk([formula])) for formula in self._formulas)
+            self.bytes_per_cell = 8 * times * (len(self.columns) + terms)
+
+        buffer = _empty(cells, times, len(names), device)
+        self.events = torch.zeros(cells, dtype=torch.int64, device=device)
+        self.values: Mapping[str, torch.Tensor] = {
+            name: (buffer if is_whole(formula, species) else buffer.view(torch.float64))[
+                ..., column
+            ]
+            for column, (name, formula) in enumerate(zip(names, self._formulas, strict=True))
+        }
+        self._buffer = buffer
+
+    @contextmanager
+    def block(self, job: Job, cells: slice) -> Iterator[Block]:
+        """A block for an engine to fill, which is then turned into its part of the result."""
+        if self._direct:
+            yield Block(cells, self._buffer[cells], self.events[cells])
+            return
+        raw = _empty(cells.stop - cells.start, len(job.times), len(self.columns), job.device)
+        block = Block(cells, raw.view(torch.float64), self.events[cells])
+        yield block
+        if not job.stop.is_set():
+            self._derive(job, block)
+
+    def _derive(self, job: Job, block: Block) -> None:
+        # NumPy on the CPU, where torch would start threads of its own under each of ours.
+        device = None if job.device.type == "cpu" else job.device
+
+        def array(value: np.ndarray | torch.Tensor) -> np.ndarray | torch.Tensor:
+            return torch.as_tensor(value, device=device) if device else np.asarray(value)
+
+        needed, fixed = symbols(*self._formulas), job.values_of(block.cells)
+        values: dict[Expr, np.ndarray | torch.Tensor] = {
+            name: array(fixed[name])[..., None] for name in needed if name in fixed
+        }
+        values[TIME] = array(job.times)
+        values |= {name: array(block.out)[..., j] for j, name in enumerate(self.columns)}
+        for target, formula in zip(self.values.values(), self._formulas, strict=True):
+            array(target)[block.cells] = evaluate([formula], values, device)[0]
+
+
+def _empty(cells: int, times: int, columns: int, device: torch.device) -> torch.Tensor:
+    if device.type == "cpu":
+        # NumPy asks for huge pages, which makes first writing the result several times faster.
+        return torch.from_numpy(np.empty((cells, times, columns), np.int64))
+    # Cells last, so that neighbouring threads write neighbouring addresses.
+    return torch.empty(columns, times, cells, dtype=torch.int64, device=device).permute(2, 1, 0)

@@ -1,0 +1,92 @@
+"""Running a job's blocks on worker threads, while the caller's thread shows progress and hears Ctrl-C."""
+
+import importlib.util
+import sys
+import time
+from collections.abc import Callable, Iterator
+from concurrent.futures import FIRST_EXCEPTION, ThreadPoolExecutor, wait
+from contextlib import ExitStack, contextmanager
+
+import torch
+
+from torchssa.simulation.job import Block, Engine, Job
+from torchssa.simulation.recording import Recording
+
+#: Working memory for one block, in bytes.
+CPU_BLOCK, DEVICE_BLOCK = 2**24, 2**30
+#: Seconds before a progress bar appears unasked.
+PATIENCE = 1.5
+
+
+def _blocks(cells: int, threads: int, most: int) -> Iterator[slice]:
+    """Blocks that shrink towards the end, so that threads finish together."""
+    least = min(512, -(-cells // (4 * threads)) if cells > 1024 * threads else -(-cells // threads))
+    first = 0
+    while first < cells:
+        share = cells if threads == 1 else max(least, (cells - first) // (2 * threads))
+        last = min(cells, first + min(most, share))
+        yield slice(first, last)
+        first = last
+
+
+def run(
+    job: Job, engine: Engine, recording: Recording, threads: int, progress: bool | None
+) -> None:
+    cells, on_cpu = len(recording.events), job.device.type == "cpu"
+    room = (CPU_BLOCK if on_cpu else DEVICE_BLOCK) // (
+        engine.bytes_per_cell + recording.bytes_per_cell
+    )
+    pending = list(_blocks(cells, threads, max(1, min(engine.block_cells, room))))[::-1]
+    threads = min(threads, len(pending))
+    finished = [0] * threads
+    running: dict[int, Block] = {}
+    # torch's current stream and inference mode belong to a thread.
+    stream = torch.cuda.current_stream(job.device) if job.device.type == "cuda" else None
+
+    def work(worker: int) -> None:
+        with ExitStack() as context:
+            context.enter_context(torch.inference_mode())
+            if stream is not None:
+                context.enter_context(torch.cuda.stream(stream))
+            while not job.stop.is_set():
+                try:
+                    part = pending.pop()
+                except IndexError:
+                    return
+                with recording.block(job, part) as running[worker]:
+                    engine.run(running[worker])
+                finished[worker] += len(running.pop(worker).events)
+
+    with _bar(cells, progress) as show, ThreadPoolExecutor(threads) as pool:
+        try:
+            workers = {pool.submit(work, worker) for worker in range(threads)}
+            while workers:
+                ended, workers = wait(workers, timeout=0.1, return_when=FIRST_EXCEPTION)
+                for future in ended:
+                    future.result()
+                show(sum(finished) + sum(block.done for block in list(running.values())))
+        finally:
+            job.stop.set()
+
+
+@contextmanager
+def _bar(cells: int, wanted: bool | None) -> Iterator[Callable[[float], None]]:
+    """A function that shows how many cells are done. Unasked, only on a terminal or in a notebook."""
+    watched = (sys.stderr and sys.stderr.isatty()) or "ipykernel" in sys.modules
+    shown = wanted or (wanted is None and watched and importlib.util.find_spec("rich"))
+    due = time.monotonic() + (0 if wanted else PATIENCE)
+    with ExitStack() as context:
+        bar = None
+
+        def show(done: float) -> None:
+            nonlocal bar
+            if bar is None and shown and time.monotonic() >= due:
+                from rich.console import Console
+                from rich.progress import Progress
+
+                bar = Progress(console=Console(stderr=True), transient=not wanted)
+                context.enter_context(bar).add_task(f"Simulating {cells:,} cells", total=cells)
+            if bar is not None:
+                bar.update(bar.task_ids[0], completed=done)
+
+        yield show
