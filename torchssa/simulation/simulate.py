@@ -40,7 +40,7 @@ def simulate(
     record: str | Iterable[str] | None = None,
     method: str = "auto",
     threads: int | None = None,
-    max_events: int | None = None,
+    max_events: float | None = None,
     progress: bool | None = None,
 ) -> Cohort:
     """Simulate independent cells exactly, each from time 0.
@@ -120,7 +120,14 @@ def choose_method(model: Model, method: str, device: torch.device) -> str:
     return "generated" if operations <= MOST_GENERATED else "table"
 
 
-def _event_limit(model: Model, method: str, max_events: int | None) -> int:
+def kernel_source(model: Model) -> str:
+    """The source that is generated for a model on the CPU, for reading."""
+    dynamics = dynamics_of(model, cell_values(model, 1, 0, {}), end=1.0)
+    program = program_of(dynamics, choose_method(model, "auto", torch.device("cpu")))
+    return program.source(program.selector.cpu_lanes)
+
+
+def _event_limit(model: Model, method: str, max_events: float | None) -> int:
     if max_events is None:
         return DEFAULT_MAX_EVENTS_TORCH if method == "torch" else DEFAULT_MAX_EVENTS
     # Within this many firings no count can leave the range that float64 holds exactly.

@@ -1,0 +1,3 @@
+from torchssa.cli import main
+
+main()

@@ -1,0 +1,52 @@
+"""Reading a file within a size limit, and writing one whole or not at all."""
+
+import os
+import secrets
+from collections.abc import Collection, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from torchssa.model.errors import DataError, Error
+
+MAX_BYTES = 200_000_000
+
+
+def read_text(path: Path, kind: type[Error]) -> str:
+    try:
+        if path.stat().st_size > MAX_BYTES:
+            raise kind(f"the file is larger than the limit of {MAX_BYTES // 10**6} MB.")
+        return path.read_text(encoding="utf-8-sig")
+    except OSError as error:
+        raise kind(f"cannot read the file: {error.strerror}.") from None
+    except UnicodeDecodeError:
+        raise kind("the file is not UTF-8 text. Save it again as UTF-8.") from None
+
+
+def check_destination(path: Path, suffixes: Collection[str]) -> str:
+    """The lower-case suffix of `path`, once it is seen that a file can go there."""
+    if path.suffix.lower() not in suffixes:
+        raise DataError(f"cannot write {path}: the name must end in {' or '.join(suffixes)}.")
+    if path.is_dir():
+        raise DataError(f"cannot write {path}: it is a folder.")
+    if not path.parent.is_dir():
+        raise DataError(f"cannot write {path}: the folder {path.parent} does not exist.")
+    if not os.access(path.parent, os.W_OK):
+        raise DataError(f"cannot write {path}: the folder {path.parent} is read-only.")
+    return path.suffix.lower()
+
+
+@contextmanager
+def replacing(path: Path) -> Iterator[Path]:
+    """A temporary name to write to. It becomes `path` only if the block ends without an error."""
+    target = path.resolve()
+    partial = target.with_name(f".{secrets.token_hex(6)}.partial")
+    try:
+        yield partial
+        with partial.open("rb+") as written:
+            os.fsync(written.fileno())
+        partial.replace(target)
+    except OSError as error:
+        reason = os.strerror(error.errno) if error.errno else error
+        raise DataError(f"cannot write {path}: {reason}.") from None
+    finally:
+        partial.unlink(missing_ok=True)

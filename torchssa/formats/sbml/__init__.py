@@ -1,0 +1,1 @@
+"""SBML levels 2 and 3, translated to a model's sections."""

@@ -1,0 +1,79 @@
+"""An input's measured points, read from the table that a model file names."""
+
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from torchssa.formats.tables import Table, read_table
+from torchssa.model import checks, inputs
+from torchssa.model.errors import DataError, ModelError, within
+
+_FILE_KEYS = ("file", "time", "value", "where", "time_scale")
+_USUAL = {"time": ("time", "times", "t"), "value": ("value", "values")}
+
+
+def with_points(name: str, entry: dict[str, Any], folder: Path) -> dict[str, Any]:
+    """The input's entry with `times` and `values` in place of the keys about its file."""
+    checks.table(entry, (*_FILE_KEYS, *inputs.KEYS))
+    for key in entry.keys() & {"times", "values", "formula"}:
+        raise ModelError(f"{key!r} has no meaning beside 'file'.")
+    scale = checks.positive(entry.get("time_scale", 1), "time_scale")
+    filters = checks.table(entry.get("where", {}))
+    named = {key: str(entry[key]) for key in _USUAL if key in entry}
+    with within(str(entry["file"])):
+        table = read_table(folder / str(entry["file"]), [*named.values(), *_USUAL["time"]])
+        for column, wanted in filters.items():
+            table = table.where(column, wanted)
+        free = [j for j, own in enumerate(table.header) if own]
+        free = [j for j in free if j not in map(table.find, [*filters, *named.values()])]
+        time = table.find(named["time"]) if "time" in named else _time_column(table, free)
+        free = [j for j in free if j != time]
+        value = table.find(named["value"]) if "value" in named else _value_column(table, free, name)
+        times, values = table.numbers(time) * scale, table.numbers(value)
+        order = np.argsort(times, kind="stable")
+        if entry.get("interpolate") != "rbf":
+            for index in np.flatnonzero(np.diff(times[order]) == 0)[:1]:
+                first, second = (table.rows[row][0] for row in order[index : index + 2])
+                raise DataError(
+                    f"lines {first} and {second} have the same time. "
+                    "Keep one series with where = { column = value }."
+                )
+        else:
+            _refuse_mixed_series(table, [j for j in free if j != value], times)
+    rest = {key: item for key, item in entry.items() if key not in _FILE_KEYS}
+    return rest | {"times": times[order].tolist(), "values": values[order].tolist()}
+
+
+def _time_column(table: Table, free: list[int]) -> int:
+    found = [j for j in free if table.header[j].casefold() in _USUAL["time"]] or [
+        j for j in free if table.header[j].casefold().startswith(("time", "t_", "t (", "t ["))
+    ]
+    return _only(table, found, "time")
+
+
+def _value_column(table: Table, free: list[int], name: str) -> int:
+    usual = (name.casefold(), *_USUAL["value"])
+    return _only(table, [j for j in free if table.header[j].casefold() in usual] or free, "value")
+
+
+def _only(table: Table, found: list[int], key: str) -> int:
+    if len(found) != 1:
+        columns = ", ".join(repr(name) for name in table.header if name)
+        raise DataError(
+            f'cannot tell which column is the {key}. Name it with {key} = "...", among {columns}.'
+        )
+    return found[0]
+
+
+def _refuse_mixed_series(table: Table, others: list[int], times: np.ndarray) -> None:
+    """Replicates may be smoothed together, but conditions may not."""
+    distinct = len(np.unique(times))
+    for column in others if distinct < len(times) else []:
+        name, labels = table.header[column], [cells[column] for _, cells in table.rows]
+        separates = len(set(zip(times, labels, strict=True))) > distinct
+        if separates and len(set(labels)) <= len(labels) / 3 and not name.lower().startswith("rep"):
+            raise DataError(
+                f"times repeat, and the column {name!r} tells the series apart. Keep one with "
+                f"where = {{ {name} = ... }}, or call the column 'replicate' to smooth them together."
+            )
