@@ -44,4 +44,6 @@ def machine():
     names = re.findall(r"model name\s*: (.*)", info.read_text()) if info.exists() else []
     processor = f"{names[0]}, {len(names)} cores" if names else platform.processor()
     vectors = torch.backends.cpu.get_cpu_capability()
-    print(f"{processor}, {vectors}; Python {platform.python_version()}, torch {torch.__version__}\n")
+    print(
+        f"{processor}, {vectors}; Python {platform.python_version()}, torch {torch.__version__}\n"
+    )

@@ -74,18 +74,16 @@ def mix(z: Any) -> Any:
 
 @inline
 def uniform(a: Any, b: Any) -> tuple[float, Any, Any]:
-    """One step of xoroshiro128++: a draw from the open interval (0, 1), and the next state."""
-    both = a + b
-    bits = ((both << U64(17)) | (both >> U64(47))) + a
+    """One step of xoroshiro128+: a draw from the open interval (0, 1), and the next state."""
+    from_one = U64(((a + b) >> U64(12)) | U64(0x3FF0000000000000)).view(np.float64)
     b = b ^ a
-    from_one = U64((bits >> U64(12)) | U64(0x3FF0000000000000)).view(np.float64)
-    a = ((a << U64(49)) | (a >> U64(15))) ^ b ^ (b << U64(21))
-    return from_one - (1.0 - 2.0**-53), a, (b << U64(28)) | (b >> U64(36))
+    a = ((a << U64(24)) | (a >> U64(40))) ^ b ^ (b << U64(16))
+    return from_one - (1.0 - 2.0**-53), a, (b << U64(37)) | (b >> U64(27))
 
 
 @inline
 def quick_log(x: float) -> float:
-    """The logarithm of a positive normal float, to a relative 5e-16."""
+    """The logarithm of a positive normal float, to a relative 2e-15."""
     # Split x into 2**exponent * m, with m between sqrt(1/2) and sqrt(2).
     shifted = U64(F64(x).view(np.uint64) + U64(0x3FF0000000000000 - 0x3FE6A09E667F3BCD))
     m = U64((shifted & U64(2**52 - 1)) + U64(0x3FE6A09E667F3BCD)).view(np.float64)
@@ -96,9 +94,10 @@ def quick_log(x: float) -> float:
     z = (m - 1.0) / (m + 1.0)
     w = z * z
     w2 = w * w
-    low = (2 / 3 + w * (2 / 5)) + w2 * (2 / 7 + w * (2 / 9))
-    high = (2 / 11 + w * (2 / 13)) + w2 * (2 / 15 + w * (2 / 17 + w * (2 / 19)))
-    return exponent * LN2 + z * (2.0 + w * (low + w2 * w2 * high))
+    # log m = 2 atanh z. These are a Chebyshev fit to (2 atanh z - 2z) / z**3, in z**2.
+    low = (2.0 + w * 0.6666666666666208) + w2 * (0.40000000011206505 + w * 0.2857142413832416)
+    high = (0.22222862280108716 + w * 0.18140193802865992) + w2 * 0.16621817152858928
+    return exponent * LN2 + z * (low + w2 * w2 * high)
 
 
 @inline
@@ -119,7 +118,7 @@ def quick_exp(x: float) -> float:
 
 @inline
 def quick_pow(x: float, y: float) -> float:
-    """`x ** y`, to a relative 3e-16 times the size of its logarithm."""
+    """`x ** y`, to a relative 2e-15 times the size of its logarithm."""
     size = abs(x)
     logarithm = where(size == 0.0, -INF, where(size < INF, quick_log(size), size))
     negative = where(np.floor(y) == y, where(np.floor(y * 0.5) == y * 0.5, 1.0, -1.0), NAN)

@@ -21,8 +21,7 @@ def driver(lanes: int) -> bytes:
 def hook(source: str, lanes: int) -> bytes:
     module: dict[str, Any] = {"__name__": "torchssa_kernel"}
     exec(source, module)  # our own printer wrote this, from row numbers alone
-    function = cpu_lanes.entry(lanes, module["step"], module["settle"], module["probe"])
-    return _object_file(function, _INT(_INT, _REALS, _INT, _REALS, _INTS))
+    return _object_file(cpu_lanes.entry(lanes, module), _INT(_INT, _REALS, _INT, _REALS, _INTS))
 
 
 def _object_file(function: Callable[..., int], signature: Any) -> bytes:

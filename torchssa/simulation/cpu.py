@@ -26,7 +26,7 @@ class CpuEngine(Launcher):
         starts = np.tile(self.shared, (cells, 1))
         for row, values in self.own_rows(block).items():
             starts[:, row] = values
-        work = _aligned(len(self.shared) * lanes).reshape(-1, lanes)
+        work = _aligned(self.program.rows.count * lanes).reshape(-1, lanes)
         state, ints = np.zeros(layout.CELL_OF + lanes, np.int64), self.ints(block)
         state[[layout.FOCUS, layout.SWEEPS, layout.FAILED]] = lanes, 2_000, -1
         addresses = [array.ctypes.data for array in (work, state, starts, self.reals, ints)]

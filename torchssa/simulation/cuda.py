@@ -21,7 +21,7 @@ _KERNEL = """
 
 from torchssa.simulation.cuda_kernel import thread
 
-run = thread(step, settle, probe, {rows}, {recordable}, {local})
+run = thread(globals(), {kept}, {rows}, {recordable})
 
 
 def kernel(state, reals, ints, out, steps):
@@ -33,7 +33,7 @@ def kernel_source(program: Program) -> str:
     return program.source(1) + _KERNEL.format(
         rows=program.rows.count if program.selector.in_registers else 0,
         recordable=len(program.rows.variables) - 1,
-        local=program.selector.in_registers,
+        kept=program.kept if program.selector.in_registers else 0,
     )
 
 

@@ -1,5 +1,6 @@
 """The CUDA driver: one thread for each cell, through the same event loop as the CPU's lanes."""
 
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
@@ -7,15 +8,18 @@ from numba import cuda
 
 from torchssa.simulation import layout as at
 from torchssa.simulation.arithmetic import Memory, inline
-from torchssa.simulation.loop import attend, draw, seed_stream
+from torchssa.simulation.loop import advance, attend, draw, exponentiate, seed_stream
 
 
-def thread(step: Any, settle: Any, probe: Any, rows: int, recordable: int, local: bool) -> Any:
+def thread(kernel: Mapping[str, Any], kept: int, rows: int, recordable: int) -> Any:
     """The device function that takes one cell up to `steps` steps further.
 
-    `state` is [rows, cells]. If `local`, the cell's column is copied to an array that is only
-    ever indexed by constants, and so lives in registers.
+    `kernel` is the model's generated module, and `state` is [kept, cells]. Unless `rows` is 0,
+    the cell's column is copied to an array of that size, which is only ever indexed by constants
+    and so lives in registers.
     """
+    weigh, fire, settle, probe = (kernel[name] for name in ("weigh", "fire", "settle", "probe"))
+    thinned = kernel["THINNED"]
 
     @inline
     def resume(
@@ -31,9 +35,12 @@ def thread(step: Any, settle: Any, probe: Any, rows: int, recordable: int, local
             elif action == at.PROBE:
                 probe(work, 0, reals, ints)
             draw(work, 0, 1)
-            step(work, 0, reals, ints)
+            exponentiate(work, 0, 1)
+            weigh(work, 0, reals, ints)
+            halted = advance(work, 0, 1, thinned)
+            fire(work, 0, reals, ints)
             action = at.NOTHING
-            if work[at.STATUS] != at.MOVED:
+            if halted:
                 action = attend(work, 0, 1, recordable, cell, reals, ints, out)
             steps -= 1
         work[at.ACTION] = action
@@ -42,10 +49,10 @@ def thread(step: Any, settle: Any, probe: Any, rows: int, recordable: int, local
         cell = cuda.grid(1)
         if cell < ints[at.CELLS] and state[at.ACTION, cell] != at.DONE:
             work = cuda.local.array(rows, np.float64)
-            for row in range(rows):
+            for row in range(kept):
                 work[row] = state[row, cell]
             resume(work, cell, reals, ints, out, steps)
-            for row in range(rows):
+            for row in range(kept):
                 state[row, cell] = work[row]
 
     def in_memory(state: Memory, reals: Memory, ints: Memory, out: Memory, steps: int) -> None:
@@ -53,4 +60,4 @@ def thread(step: Any, settle: Any, probe: Any, rows: int, recordable: int, local
         if cell < ints[at.CELLS]:
             resume(state[:, cell], cell, reals, ints, out, steps)
 
-    return cuda.jit(device=True)(in_registers if local else in_memory)
+    return cuda.jit(device=True)(in_registers if rows else in_memory)

@@ -1,6 +1,6 @@
 """The CPU's driver: a block of cells through a fixed number of lanes. It knows no network."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from typing import Any
 
 from llvmlite import ir
@@ -9,7 +9,7 @@ from numba.extending import intrinsic
 
 from torchssa.simulation import layout as at
 from torchssa.simulation.arithmetic import Memory
-from torchssa.simulation.loop import attend, draw, seed_stream
+from torchssa.simulation.loop import advance, attend, draw, exponentiate, seed_stream
 
 
 @intrinsic
@@ -66,6 +66,8 @@ def driver(n: int) -> Callable[..., int]:
             count = min(active, block[at.FOCUS], n)
             for i in range(count):
                 draw(work, i, n)
+            for i in range(count):
+                exponentiate(work, i, n)
             halted = hook(model, at.SWEEP, work, count, reals, ints)
             finished = 0
             while halted:
@@ -99,16 +101,20 @@ def driver(n: int) -> Callable[..., int]:
     return run
 
 
-def entry(n: int, step: Any, settle: Any, probe: Any) -> Callable[..., int]:
-    """A model's `hook`: all that the driver needs of it, behind one address."""
+def entry(n: int, kernel: Mapping[str, Any]) -> Callable[..., int]:
+    """A model's `hook`: all that the driver needs of its generated module, behind one address."""
+    weigh, fire, settle, probe = (kernel[name] for name in ("weigh", "fire", "settle", "probe"))
+    thinned = kernel["THINNED"]
 
     def run(action: int, work: Memory, lane: int, reals: Memory, ints: Memory) -> int:
         halted = 0
         if action == at.SWEEP:
             for i in range(lane):
-                step(work, i, reals, ints)
+                weigh(work, i, reals, ints)
             for i in range(lane):
-                halted |= (work[at.STATUS * n + i] != at.MOVED) << i
+                halted |= advance(work, i, n, thinned) << i
+            for i in range(lane):
+                fire(work, i, reals, ints)
         elif action == at.SETTLE:
             settle(work, lane, reals, ints)
         else:

@@ -17,7 +17,7 @@ SLICE = 0.05
 class Launcher:
     def __init__(self, job: Job, program: Program) -> None:
         self.job, self.program = job, program
-        self.bytes_per_cell = 8 * program.rows.count
+        self.bytes_per_cell = 8 * program.kept
         self.reals = np.concatenate([job.times, [np.inf], program.curves])
         self.shared, self._differing = program.starts(job.values)
         self.shared[layout.OUTPUT] = job.times[0]
@@ -29,7 +29,7 @@ class Launcher:
         self._ints[layout.SEED] = job.key
         self._ints[layout.OUTPUTS] = len(job.times)
         self._ints[layout.MAX_EVENTS] = job.max_events
-        self._ints[layout.ROWS] = program.rows.count
+        self._ints[layout.ROWS] = program.kept
         self._ints[layout.RECORDABLE] = max(
             variables.index(v) + 1 for v in job.columns or variables
         )

@@ -8,7 +8,8 @@ overlap, and so vectorise; on CUDA they become registers.
 #: CPU lanes of the generated selector: one bit each in a 64-bit mask.
 LANES = 64
 
-# Rows of `work`. The model's variables follow from `VARIABLES`, then its constants.
+# Rows of `work`. The model's variables follow from `VARIABLES`, then its constants, and last
+# the scratch rows that a step writes before it reads them.
 NOW = 0  # the time of the last thing that happened
 LATER = 1  # the time of the next candidate reaction
 END = 2  # the window's end: a breakpoint, or where the bounds for thinning expire
@@ -16,19 +17,22 @@ OUTPUT = 3  # the next output time
 RECORDED = 4  # the outputs recorded so far
 STATUS = 5  # what the last step found
 COUNT = 6  # the reactions fired
-WAIT = 7  # an exponential draw, kept until it is used
-PICK = 8  # a uniform draw, likewise
+WAIT = 7  # this step's draw for its waiting time
+PICK = 8  # and for its reaction; after `advance`, a place in the total, or infinite if none fires
 STREAM = 9  # two rows: the bits of the random state
-CHOSEN = 11  # the last reaction, where a selector needs it
-WIDTH = 12  # the length to try for a thinning window; infinite without thinning
-GAP = 13  # the summed width of the propensities' bounds on this window
-EXACT = 14  # 1 while the signals' values at LATER stand ready to judge a candidate
-VISITS = 15  # the windows opened, to catch a model that stalls
-ACTION = 16  # CUDA: what is due when the kernel resumes
-VARIABLES = 17  # the first is `dynamics.FAULT`
+UNDO = 11  # two rows: the random state before this step's draws
+TOTAL = 13  # the sum of the propensities, or of their upper bounds
+CHOSEN = 14  # the last reaction, where a selector needs it
+WIDTH = 15  # the length to try for a thinning window; infinite without thinning
+GAP = 16  # the summed width of the propensities' bounds on this window
+DOUBT = 17  # 1 if the candidate lies above its lower bound or, while EXACT, its propensity
+EXACT = 18  # 1 while the signals' values at LATER stand ready to judge a candidate
+VISITS = 19  # the windows opened, to catch a model that stalls
+ACTION = 20  # CUDA: what is due when the kernel resumes
+VARIABLES = 21  # the first is `dynamics.FAULT`
 
 # Values of STATUS.
-MOVED = 0.0  # the draws are spent
+MOVED = 0.0
 BLOCKED = 1.0  # an output time or the window's end comes first
 DOUBTFUL = 2.0  # the candidate fell between a propensity's bounds
 UNSETTLED = 3.0  # an event or a waiting removal is due

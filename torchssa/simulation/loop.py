@@ -1,8 +1,10 @@
 """The event loop, written once for CPU lanes and CUDA threads.
 
-A launcher repeats, for each cell: `draw`, the selector's `step` (which calls `advance`), and,
-if the step did not move, `attend` and whatever that asks for. A step that does not move spends
-no random numbers, so a path does not depend on the output grid.
+One step of a cell is `draw`, `exponentiate`, the selector's `weigh`, `advance`, and the
+selector's `fire`. If it did not move, `attend` follows, and whatever that asks for. Such a step
+gives its random numbers back, so a path does not depend on the output grid. The CPU runs each
+phase over all lanes before the next: as one loop, a step is a single long chain of dependent
+instructions that the processor cannot overlap with the next lanes'.
 
 Smooth time dependence is thinned. Each propensity has bounds on a window; a candidate is drawn
 against the upper bounds and accepted outright if it lies under the lower one. Only a candidate
@@ -41,54 +43,48 @@ def seed_stream(work: Memory, i: int, n: int, ints: Memory, cell: int) -> None:
 
 @inline
 def draw(work: Memory, i: int, n: int) -> None:
-    """Replace the lane's two draws if they are spent."""
-    spent = work[at.STATUS * n + i] == at.MOVED
     first, second = work[at.STREAM * n + i], work[(at.STREAM + 1) * n + i]
-    wait, a, b = uniform(F64(first).view(np.uint64), F64(second).view(np.uint64))
-    pick, a, b = uniform(a, b)
-    work[at.STREAM * n + i] = where(spent, U64(a).view(np.float64), first)
-    work[(at.STREAM + 1) * n + i] = where(spent, U64(b).view(np.float64), second)
-    work[at.PICK * n + i] = where(spent, pick, work[at.PICK * n + i])
-    work[at.WAIT * n + i] = where(spent, -quick_log(wait), work[at.WAIT * n + i])
+    work[at.UNDO * n + i], work[(at.UNDO + 1) * n + i] = first, second
+    work[at.WAIT * n + i], a, b = uniform(F64(first).view(np.uint64), F64(second).view(np.uint64))
+    work[at.PICK * n + i], a, b = uniform(a, b)
+    work[at.STREAM * n + i] = U64(a).view(np.float64)
+    work[(at.STREAM + 1) * n + i] = U64(b).view(np.float64)
 
 
 @inline
-def advance(
-    work: Memory,
-    i: int,
-    n: int,
-    total: float,
-    objection: float,
-    thinned: bool,
-    gap: float,
-    doubtful: bool,
-) -> bool:
-    """Move time on to the next candidate if nothing comes first. True if its reaction fires.
+def exponentiate(work: Memory, i: int, n: int) -> None:
+    """Turn the uniform draw for the waiting time into minus an exponential one."""
+    work[at.WAIT * n + i] = quick_log(work[at.WAIT * n + i])
 
-    `total` bounds the sum of the propensities, and `objection` is the status that the state
-    itself calls for, if any. `doubtful` says that the candidate lies above its lower bound,
-    which, while EXACT is set, is the propensity itself.
+
+@inline
+def advance(work: Memory, i: int, n: int, thinned: bool) -> bool:
+    """Move time on to the next candidate if nothing comes first. True if something does.
+
+    `weigh` has left the total, in STATUS any objection that the state itself raises, and, when
+    thinning, the gap and the doubt.
     """
-    now, end = work[at.NOW * n + i], work[at.END * n + i]
-    later = now + work[at.WAIT * n + i] / abs(total)
+    now, end, total = work[at.NOW * n + i], work[at.END * n + i], work[at.TOTAL * n + i]
+    later = now - work[at.WAIT * n + i] / abs(total)
     status = where((later <= work[at.OUTPUT * n + i]) & (later < end), at.MOVED, at.BLOCKED)
-    sound = total < INF
+    sound, accepted = total < INF, True
     if thinned:
-        exact = work[at.EXACT * n + i]
-        status = where(doubtful & (exact == 0.0), at.DOUBTFUL, status)
-        sound &= gap * where(work[at.WIDTH * n + i] > 0.0, end - now, 0.0) <= MOST_DOUBTS
-        work[at.GAP * n + i] = gap
-    status = where(sound, status, at.UNSOUND)
-    status = where(objection == 0.0, status, objection)
+        exact, accepted = work[at.EXACT * n + i], work[at.DOUBT * n + i] == 0.0
+        status = where(accepted | (exact != 0.0), status, at.DOUBTFUL)
+        span = where(work[at.WIDTH * n + i] > 0.0, end - now, 0.0)
+        sound &= work[at.GAP * n + i] * span <= MOST_DOUBTS
+    objection = work[at.STATUS * n + i]
+    status = where(objection == 0.0, where(sound, status, at.UNSOUND), abs(objection))
     moves = status == at.MOVED
-    fires = moves & (not doubtful)
+    # The idle abs() calls keep LLVM from using masked stores, which are very slow on AMD.
     if thinned:
-        work[at.EXACT * n + i] = where(moves, 0.0, exact)
-    work[at.NOW * n + i] = where(moves, later, now)
+        work[at.EXACT * n + i] = where(moves, 0.0, abs(exact))
+    work[at.NOW * n + i] = where(moves, later, abs(now))
     work[at.LATER * n + i] = later
     work[at.STATUS * n + i] = status
-    work[at.COUNT * n + i] += where(fires, 1.0, 0.0)
-    return fires
+    work[at.PICK * n + i] = where(moves & accepted, work[at.PICK * n + i] * total, INF)
+    work[at.COUNT * n + i] += where(moves & accepted, 1.0, 0.0)
+    return not moves
 
 
 @inline
@@ -107,6 +103,9 @@ def attend(
     later, width = work[at.LATER * n + i], work[at.WIDTH * n + i]
     if work[at.COUNT * n + i] > ints[at.MAX_EVENTS] or work[at.VARIABLES * n + i] != 0.0:
         return at.FAIL
+    if status >= at.UNSETTLED or later < end:
+        work[at.STREAM * n + i] = work[at.UNDO * n + i]
+        work[(at.STREAM + 1) * n + i] = work[(at.UNDO + 1) * n + i]
     if status == at.UNSETTLED:
         return at.SETTLE
     if status > at.UNSETTLED:
@@ -136,7 +135,6 @@ def attend(
         return at.PROBE if status == at.DOUBTFUL else at.NOTHING
 
     work[at.NOW * n + i] = end
-    work[at.STATUS * n + i] = at.MOVED
     if width < INF:
         fit = math.sqrt(DOUBTS / abs(work[at.GAP * n + i] * width))
         width *= where(fit < 4.0, max(fit, 0.5), 4.0)

@@ -38,7 +38,7 @@ _NOW, _END, _WIDTH = row(layout.NOW), row(layout.END), row(layout.WIDTH)
 
 
 class Program:
-    """Besides the selector's `step`, a kernel has two straight-line functions.
+    """Besides the selector's `weigh` and `fire`, a kernel has two straight-line functions.
 
     `settle` applies what is due at the present instant and opens the next window. `probe`
     evaluates the signals at a doubtful candidate's time.
@@ -53,6 +53,9 @@ class Program:
         self._advances: dict[Expr, Expr] = {}
         self._pieces: list[np.ndarray] = []
         self._settle, self._probe = self._assignments()
+        #: The rows that outlast a step.
+        self.kept = rows.count
+        self.selector.add_scratch()
         self.curves = np.concatenate([np.zeros(0), *self._pieces])
         self.tables = self.selector.tables(layout.COLUMNS + len(rows.variables))
         self._starts = {rows.of[v]: dynamics.hidden.get(v, v) for v in rows.variables}
@@ -107,12 +110,13 @@ class Program:
         return self._curve_rows[curve]
 
     def source(self, lanes: int) -> str:
-        """A Python module that defines `step`, `settle` and `probe` for this many lanes."""
+        """A Python module that defines `weigh`, `fire`, `settle` and `probe` for this many lanes."""
         if lanes not in self._sources:
             settle, probe = Function("settle", lanes), Function("probe", lanes)
             settle.store(self._settle)
             probe.store(self._probe if self.dynamics.thinned else {})
-            parts = [IMPORTS, self.selector.source(lanes), settle, probe]
+            header = f"{IMPORTS}\nTHINNED = {self.dynamics.thinned}\n"
+            parts = [header, self.selector.source(lanes), settle, probe]
             self._sources[lanes] = "\n\n".join(map(str, parts))
         return self._sources[lanes]
 
@@ -125,7 +129,7 @@ class Program:
             if own and not own.isdisjoint(symbols(start))
         }
         shared = {t.value: start for t, start in self._starts.items() if t.value not in differing}
-        column = np.zeros(self.rows.count)
+        column = np.zeros(self.kept)
         column[list(shared)] = evaluate(shared.values(), values)
         return column, differing
 

@@ -15,8 +15,7 @@ from torchssa.simulation.arithmetic import (
     INF, NAN, after, before, inline, maximum, minimum, quick_exp, quick_pow, where,
 )
 from torchssa.simulation.lookup import curve_value, seek, step_value
-from torchssa.simulation.loop import advance
-from torchssa.simulation.table_step import table_step
+from torchssa.simulation.table_step import table_phases
 """
 
 _TEMPLATES = {
@@ -55,9 +54,8 @@ class Function:
     def line(self, text: str) -> None:
         self._lines.append(f"    {text}")
 
-    def let(self, expr: Expr, text: str) -> None:
-        """Give `expr` the value of some source text."""
-        self._names[expr] = f"v{len(self._lines)}"
+    def _let(self, expr: Expr, text: str) -> None:
+        self._names[expr] = f"v{len(self._lines) - 2}"
         self.line(f"{self._names[expr]} = {text}")
 
     def value(self, root: Expr) -> str:
@@ -68,13 +66,13 @@ class Function:
             if expr.op in ("number", "truth"):
                 self._names[expr] = _literal(expr.value)
             elif expr.op == "row":
-                self.let(expr, self._place(expr))
+                self._let(expr, self._place(expr))
             elif expr.op == "operand":
-                self.let(expr, f"work[ints[operands + {expr.value}]]")
+                self._let(expr, f"work[ints[operands + {expr.value}]]")
             elif expr.op == "pow" and is_small_power(expr.args[1]):
-                self.let(expr, _power(self._names[expr.args[0]], int(expr.args[1].value)))
+                self._let(expr, _power(self._names[expr.args[0]], int(expr.args[1].value)))
             else:
-                self.let(expr, _TEMPLATES[expr.op].format(*map(self._names.get, expr.args)))
+                self._let(expr, _TEMPLATES[expr.op].format(*map(self._names.get, expr.args)))
         return self._names[root]
 
     def values(self, roots: Iterable[Expr]) -> str:

@@ -70,6 +70,9 @@ class TableSelector:
         form = fold([law], rebuild, replaced)[0], tuple(own_signals)
         return [self._forms.setdefault(form, len(self._forms)), *operands]
 
+    def add_scratch(self) -> None:
+        pass
+
     def tables(self, offset: int) -> np.ndarray:
         """The selector's part of `ints`, which will start at `offset`."""
         dynamics, rows = self._dynamics, self._rows
@@ -128,7 +131,7 @@ class TableSelector:
         watch = Function("watch", 1, "work, i")
         unsettled, undecided = watched(self._unsettled, self._rows.signals.values())
         watch.line(f"return {watch.values([objection(FALSE, unsettled, TRUE), undecided])}")
-        step = f"step = table_step(law, watch, {self._dynamics.thinned})\n"
+        step = "weigh, fire = table_phases(law, watch, THINNED)\n"
         return "\n\n".join(map(str, [*parts, dispatch, watch, step]))
 
 

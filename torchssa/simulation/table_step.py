@@ -3,8 +3,7 @@
 from typing import Any
 
 from torchssa.simulation import layout as at
-from torchssa.simulation.arithmetic import NAN, Memory, inline, where
-from torchssa.simulation.loop import advance
+from torchssa.simulation.arithmetic import INF, NAN, Memory, inline, where
 
 
 @inline
@@ -33,11 +32,11 @@ def _find(work: Memory, first: int, count: int, pick: float) -> tuple[int, float
     return found, rest
 
 
-def table_step(law: Any, watch: Any, thinned: bool) -> Any:
-    """The step, for a model's `law(work, ints, entry)` and `watch(work, i)`."""
+def table_phases(law: Any, watch: Any, thinned: bool) -> tuple[Any, Any]:
+    """`weigh` and `fire`, for a model's `law(work, ints, entry)` and `watch(work, i)`."""
 
     @inline
-    def step(work: Memory, i: int, reals: Memory, ints: Memory) -> None:
+    def weigh(work: Memory, i: int, reals: Memory, ints: Memory) -> None:
         header = ints[at.TABLES]
         bits, gaps = ints[header + at.GROUP_BITS], ints[header + at.GAPS_OFFSET]
         bounds, sums = ints[header + at.BOUNDS_ROW], ints[header + at.SUMS_ROW]
@@ -72,18 +71,24 @@ def table_step(law: Any, watch: Any, thinned: bool) -> Any:
         group, rest = _find(work, sums, count, work[at.PICK] * total)
         chosen, rest = _find(work, bounds + (group << bits), 1 << bits, rest)
         chosen += group << bits
-        doubtful = False
-        if thinned and total > 0.0:
-            high, sure, own_gap = law(work, ints, ints[laws + chosen])
-            doubtful = (sure < high) & (rest >= sure)
-            gap = max(own_gap, gap) if gap == gap else gap
+        if thinned:
+            doubtful = False
+            if total > 0.0:
+                high, sure, own_gap = law(work, ints, ints[laws + chosen])
+                doubtful = (sure < high) & (rest >= sure)
+                gap = where(own_gap > gap, own_gap, gap)
+            work[at.GAP], work[at.DOUBT] = gap, doubtful
+        work[at.TOTAL] = total
+        work[at.STATUS] = where(overdrawn, at.OVERDRAWN, objection)
+        work[at.CHOSEN] = last if overdrawn else chosen
 
-        objection = where(overdrawn, at.OVERDRAWN, objection)
-        if advance(work, i, 1, total, objection, thinned, gap, doubtful):
-            work[at.CHOSEN] = chosen
-            for change in range(ints[changes + chosen], ints[changes + chosen + 1], 2):
-                work[species + ints[change]] += ints[change + 1]
-        elif not overdrawn:
+    @inline
+    def fire(work: Memory, i: int, reals: Memory, ints: Memory) -> None:
+        if work[at.PICK] < INF:
+            entry = ints[ints[at.TABLES] + at.CHANGES] + 3 + int(work[at.CHOSEN])
+            for change in range(ints[entry], ints[entry + 1], 2):
+                work[at.VARIABLES - 1 + ints[change]] += ints[change + 1]
+        elif work[at.STATUS] != at.OVERDRAWN:
             work[at.CHOSEN] = at.CAUGHT_UP
 
-    return step
+    return weigh, fire
