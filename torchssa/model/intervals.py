@@ -91,7 +91,7 @@ def _unless(unbounded: Expr, interval: Interval) -> Interval:
 
 def _passes(interval: Interval, phase: float, period: float) -> Expr:
     """Whether the interval holds some `phase + n * period` past its lower end."""
-    low, high = (apply("floor", (end - phase) / period) for end in interval)
+    low, high = (apply("floor", (end - phase) * (1 / period)) for end in interval)
     return low < high
 
 

@@ -1,4 +1,4 @@
-"""Branch-free scalar arithmetic for kernels: selects, random numbers, logarithms and powers.
+"""Branch-free scalar arithmetic for kernels: selects, random numbers, and elementary functions.
 
 Nothing here calls libm or fuses a multiply with an add. The first would stop the vectoriser;
 the second would let a vector lane and a scalar tail differ in the last bit.
@@ -32,6 +32,8 @@ INF, NAN = math.inf, math.nan
 LN2 = math.log(2)
 LN2_HIGH = math.floor(LN2 * 2**32) / 2**32
 LN2_LOW = 1.9082149292705877e-10  # ln 2 - LN2_HIGH, past float64's precision for ln 2
+# These sum to pi. The first two are short, so that their multiples are exact.
+PI_HIGH, PI_MIDDLE, PI_LOW = 3.141592651605606, 1.984187036896401e-09, 1.2246467991473532e-16
 GOLDEN = U64(0x9E3779B97F4A7C15)
 
 
@@ -123,3 +125,34 @@ def quick_pow(x: float, y: float) -> float:
     logarithm = where(size == 0.0, -INF, where(size < INF, quick_log(size), size))
     negative = where(np.floor(y) == y, where(np.floor(y * 0.5) == y * 0.5, 1.0, -1.0), NAN)
     return quick_exp(where(y == 0.0, 0.0, y * logarithm)) * where(x < 0.0, negative, 1.0)
+
+
+@inline
+def _wave(x: float, shift: float) -> float:
+    """sin(x + shift * pi), to 4e-16 or, past x = 1e8, to the precision of x."""
+    nearest = np.floor(x * (1 / math.pi) + (shift + 0.5))
+    turns = nearest - shift
+    r = ((x - turns * PI_HIGH) - turns * PI_MIDDLE) - turns * PI_LOW
+    w = r * r
+    w2 = w * w
+    # A Chebyshev fit to (sin r - r) / r**3, in r**2.
+    low = (-0.16666666666666666 + w * 0.008333333333333316) + w2 * (
+        -0.00019841269841254885 + w * 2.7557319219139183e-06
+    )
+    high = (-2.505210761393476e-08 + w * 1.6058977114074673e-10) + w2 * (
+        -7.643963965925357e-13 + w * 2.731365867494017e-15
+    )
+    value = r + r * w * (low + w2 * w2 * high)
+    # Peaks are exactly 1, so that 1 - cos(0) is 0 and not negative.
+    value = where(abs(value) > 1.0 - 4e-16, math.copysign(1.0, value), value)
+    return value * (1.0 - 4.0 * (nearest * 0.5 - np.floor(nearest * 0.5)))
+
+
+@inline
+def sin(x: float) -> float:
+    return _wave(x, 0.0)
+
+
+@inline
+def cos(x: float) -> float:
+    return _wave(x, 0.5)

@@ -56,7 +56,7 @@ def driver(n: int) -> Callable[..., int]:
                 for row in range(rows):
                     work[row * n + active] = starts[issued * rows + row]
                 seed_stream(work, active, n, ints, issued)
-                hook(model, at.SETTLE, work, active, reals, ints)
+                hook(model, at.SETTLE, work, 1 << active, reals, ints)
                 block[at.CELL_OF + active] = issued
                 active += 1
                 issued += 1
@@ -69,7 +69,7 @@ def driver(n: int) -> Callable[..., int]:
             for i in range(count):
                 exponentiate(work, i, n)
             halted = hook(model, at.SWEEP, work, count, reals, ints)
-            finished = 0
+            finished = settling = probing = 0
             while halted:
                 i = lowest_bit(halted)
                 halted &= halted - 1
@@ -81,8 +81,13 @@ def driver(n: int) -> Callable[..., int]:
                 elif action == at.FAIL:
                     block[at.FAILED] = i
                     return 0
-                elif action != at.NOTHING:
-                    hook(model, action, work, i, reals, ints)
+                settling |= (action == at.SETTLE) << i
+                probing |= (action == at.PROBE) << i
+            # Like work is done together, so that no mispredicted branch stands between the lanes.
+            if settling:
+                hook(model, at.SETTLE, work, settling, reals, ints)
+            if probing:
+                hook(model, at.PROBE, work, probing, reals, ints)
 
             # Keep the live lanes together, so that stragglers do not pay for idle ones.
             i = count
@@ -106,19 +111,23 @@ def entry(n: int, kernel: Mapping[str, Any]) -> Callable[..., int]:
     weigh, fire, settle, probe = (kernel[name] for name in ("weigh", "fire", "settle", "probe"))
     thinned = kernel["THINNED"]
 
-    def run(action: int, work: Memory, lane: int, reals: Memory, ints: Memory) -> int:
+    def run(action: int, work: Memory, lanes: int, reals: Memory, ints: Memory) -> int:
+        """`lanes` is a count for a sweep, which returns the mask of halted lanes, else a mask."""
         halted = 0
         if action == at.SWEEP:
-            for i in range(lane):
+            for i in range(lanes):
                 weigh(work, i, reals, ints)
-            for i in range(lane):
+            for i in range(lanes):
                 halted |= advance(work, i, n, thinned) << i
-            for i in range(lane):
+            for i in range(lanes):
                 fire(work, i, reals, ints)
-        elif action == at.SETTLE:
-            settle(work, lane, reals, ints)
         else:
-            probe(work, lane, reals, ints)
+            while lanes:
+                if action == at.SETTLE:
+                    settle(work, lowest_bit(lanes), reals, ints)
+                else:
+                    probe(work, lowest_bit(lanes), reals, ints)
+                lanes &= lanes - 1
         return halted
 
     return run

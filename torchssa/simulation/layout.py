@@ -50,7 +50,7 @@ ROWS, RECORDABLE, CURVES, TABLES, HOOK, COLUMNS = range(9, 15)
 # The state of a CPU block between calls. From `CELL_OF` on, each lane has its cell.
 ISSUED, ACTIVE, FOCUS, SWEEPS, FAILED, CELL_OF = range(6)
 
-#: A curve in `reals` is its number of pieces, then for each a knot and four coefficients.
+#: The length of one piece of a curve in `reals`: its knot and four coefficients.
 PIECE = 5
 
 # The table selector's header, at `ints[TABLES]`: sizes, rows, then offsets in `ints`.

@@ -10,7 +10,6 @@ from torchssa.model.evaluation import evaluate
 from torchssa.model.expression import (
     ONE,
     TIME,
-    ZERO,
     Expr,
     apply,
     fold,
@@ -49,14 +48,11 @@ class Program:
         self.rows = rows = Rows(dynamics)
         self.selector = SELECTORS[selector](dynamics, rows)
         self._curve_rows: dict[Curve, Expr] = {}
-        self._cursors: dict[bytes, Expr] = {}
-        self._advances: dict[Expr, Expr] = {}
-        self._pieces: list[np.ndarray] = []
+        self.curves = np.zeros(0)
         self._settle, self._probe = self._assignments()
         #: The rows that outlast a step.
         self.kept = rows.count
         self.selector.add_scratch()
-        self.curves = np.concatenate([np.zeros(0), *self._pieces])
         self.tables = self.selector.tables(layout.COLUMNS + len(rows.variables))
         self._starts = {rows.of[v]: dynamics.hidden.get(v, v) for v in rows.variables}
         self._starts |= rows.constants | {_WIDTH: number(1 if dynamics.thinned else np.inf)}
@@ -83,31 +79,19 @@ class Program:
         ):
             window |= {signal.low: low, signal.high: high}
             probe[signal.value] = value
-        settle = self._with_lookups(settle | window | self.selector.on_settle)
-        return settle | self._advances, self._with_lookups(probe)
+        settle |= window | self.selector.on_settle
+        return self._with_lookups(settle), self._with_lookups(probe)
 
     def _with_lookups(self, assignments: dict[Expr, Expr]) -> dict[Expr, Expr]:
         def visit(expr: Expr, args: list[Expr]) -> Expr:
             if expr.op != "curve":
                 return rebuild(expr, args)
-            start = self._curve_row(expr.value)
-            if expr.args[0] is not CLOCK or not expr.value.is_step:
-                return node("curve_value", (start, args[0]))
-            # The clock only goes forward, so a cell remembers its place among the steps.
-            knots = expr.value.knots.tobytes()
-            if knots not in self._cursors:
-                cursor = self._cursors[knots] = self.rows.constant(ZERO)
-                self._advances[cursor] = node("seek", (start, cursor, _NOW))
-            return node("step_value", (start, self._advances[self._cursors[knots]]))
+            if expr.value not in self._curve_rows:
+                self._curve_rows[expr.value] = self.rows.constant(number(len(self.curves)))
+                self.curves = np.append(self.curves, packed(expr.value))
+            return node("curve_value", (self._curve_rows[expr.value], args[0]))
 
         return dict(zip(assignments, fold(assignments.values(), visit, {CLOCK: _NOW}), strict=True))
-
-    def _curve_row(self, curve: Curve) -> Expr:
-        if curve not in self._curve_rows:
-            self._curve_rows[curve] = self.rows.constant(number(sum(map(len, self._pieces))))
-            pieces = np.column_stack([curve.knots, curve.coefficients]).ravel()
-            self._pieces.append(np.concatenate([[len(curve.knots)], pieces, [np.inf]]))
-        return self._curve_rows[curve]
 
     def source(self, lanes: int) -> str:
         """A Python module that defines `weigh`, `fire`, `settle` and `probe` for this many lanes."""
@@ -132,6 +116,22 @@ class Program:
         column = np.zeros(self.kept)
         column[list(shared)] = evaluate(shared.values(), values)
         return column, differing
+
+
+def packed(curve: Curve) -> np.ndarray:
+    """A curve for `lookup.curve_value`, which finds a time's piece through evenly spaced buckets.
+
+    In order: buckets per unit of time, the last bucket, where each bucket's first piece lies,
+    the pieces, and an infinite knot.
+    """
+    buckets = 4 * len(curve.knots)
+    density = buckets / max(curve.knots[-1], 1e-200)
+    bucket_of = np.floor(np.minimum(curve.knots * density, buckets))
+    first = np.maximum(np.searchsorted(bucket_of, np.arange(buckets + 2)) - 1, 0)
+    pieces = np.column_stack([curve.knots, curve.coefficients]).ravel()
+    return np.concatenate(
+        [[density, buckets], buckets + 4 + first * layout.PIECE, pieces, [np.inf]]
+    )
 
 
 @functools.lru_cache(16)

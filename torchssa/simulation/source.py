@@ -12,16 +12,16 @@ import math
 import numpy as np
 
 from torchssa.simulation.arithmetic import (
-    INF, NAN, after, before, inline, maximum, minimum, quick_exp, quick_pow, where,
+    INF, NAN, after, before, inline, maximum, minimum, quick_exp, quick_pow, cos, sin, where,
 )
-from torchssa.simulation.lookup import curve_value, seek, step_value
+from torchssa.simulation.lookup import curve_value
 from torchssa.simulation.table_step import table_phases
 """
 
 _TEMPLATES = {
     **{op: f"{{0}} {text} {{1}}" for op, text in INFIX.items()},
     **{op: f"math.{op}({{0}})" for op in FUNCTIONS},
-    "abs": "abs({0})",
+    **{op: f"{op}({{0}})" for op in ("abs", "sin", "cos")},
     # math.floor would give an integer, which has no infinity.
     "floor": "np.floor({0})",
     "ceil": "np.ceil({0})",
@@ -37,8 +37,6 @@ _TEMPLATES = {
     "before": "before({0})",
     "quick_exp": "quick_exp({0})",
     "quick_pow": "quick_pow({0}, {1})",
-    "seek": "seek(reals, ints, {0}, {1}, {2})",
-    "step_value": "step_value(reals, ints, {0}, {1})",
     "curve_value": "curve_value(reals, ints, {0}, {1})",
 }
 
