@@ -14,15 +14,16 @@ from timing import events_of, fastest, header, machine, row
 
 import torchssa as ts
 
-CELLS, TORCH_CELLS = 20_000, 4_000
+#: Events in one timed call.
+EVENTS, TORCH_EVENTS = 1e8, 1e7
 
 
 def sized(run):
     """The number of cells that keeps a peer busy for about half a second."""
     run(4)
     began = time.perf_counter()
-    run(100)
-    return max(200, int(50 / (time.perf_counter() - began)))
+    run(20)
+    return max(100, int(10 / (time.perf_counter() - began)))
 
 
 def check_agreement(peer, last, cohort):
@@ -35,12 +36,13 @@ def check_agreement(peer, last, cohort):
 
 def measure(model, end):
     times = np.linspace(0, end, 101)
-    cohort = ts.simulate(model, times[[0, -1]], CELLS, seed=1)
+    cohort = ts.simulate(model, times[[0, -1]], 20_000, seed=1)
     events_a_cell = cohort.events.double().mean().item()
     runs = {name: peer(model, times) for name, peer in PEERS.items()}
-    ours, tensors, *peers = fastest(
-        events_of(model, times, CELLS, threads=1),
-        events_of(model, times, TORCH_CELLS, method="torch"),
+    tensor_cells = max(2_000, int(TORCH_EVENTS / events_a_cell))
+    (tensors,) = fastest(events_of(model, times, tensor_cells, method="torch"), repeats=1)
+    ours, *peers = fastest(
+        events_of(model, times, int(EVENTS / events_a_cell), threads=1),
         *(functools.partial(run, sized(run)) for run in runs.values()),
         repeats=3,
     )
@@ -57,7 +59,10 @@ def measure(model, end):
 def main():
     torch.set_num_threads(1)
     machine()
-    print(", ".join(f"{name} {version(name)}" for name in PEERS), "\n\nMillion events a second:\n")
+    print(
+        ", ".join(f"{name} {version(name)}" for name in PEERS if " " not in name),
+        "\n\nMillion events a second:\n",
+    )
     header("network", "reactions", "events a cell", "torchssa", "torch", *PEERS, "x fastest peer")
     ratios = [measure(*NETWORKS[name]) for name in sys.argv[1:] or NETWORKS]
     print(f"\nGeometric mean {statistics.geometric_mean(ratios):.1f}, least {min(ratios):.1f}")

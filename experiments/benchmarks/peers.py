@@ -87,7 +87,7 @@ def bngsim_peer(model, times):
     return run
 
 
-def rebop_peer(model, times):
+def _rebop(model):
     network = rebop.Gillespie()
     for reaction in model.reactions:
         if reaction.constant is None:
@@ -95,16 +95,27 @@ def rebop_peer(model, times):
         else:
             rate = _deterministic_constant(model, reaction)
         network.add_reaction(rate, _molecules(reaction.reactants), _molecules(reaction.products))
-    start = dict(model.species)
-    network.gillespie.set_init(start)
+    return network
+
+
+def rebop_peer(model, times):
+    network, start = _rebop(model), dict(model.species)
 
     def run(cells):
-        # Its compiled core directly: building an xarray for every cell would take most of the time.
-        paths = [
-            network.gillespie.run(times[-1], len(times) - 1, params={}, seed=seed)[1]
-            for seed in range(cells)
-        ]
-        return np.array([[path[name][-1] for name in start] for path in paths])
+        paths = [network.run(start, times[-1], len(times) - 1, rng=seed) for seed in range(cells)]
+        return np.array([[path[name].values[-1] for name in start] for path in paths])
+
+    return run
+
+
+def rebop_core_peer(model, times):
+    """rebop's compiled core, past the public `run`, which builds an xarray for every cell."""
+    core = _rebop(model).gillespie
+    core.set_init(dict(model.species))
+
+    def run(cells):
+        paths = [core.run(times[-1], len(times) - 1, params={}, seed=s)[1] for s in range(cells)]
+        return np.array([[path[name][-1] for name in model.species] for path in paths])
 
     return run
 
@@ -152,6 +163,7 @@ def gillespy2_peer(model, times):
 PEERS = {
     "bngsim": bngsim_peer,
     "rebop": rebop_peer,
+    "rebop core": rebop_core_peer,
     "libRoadRunner": roadrunner_peer,
     "GillesPy2": gillespy2_peer,
 }

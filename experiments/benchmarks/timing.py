@@ -26,7 +26,7 @@ def fastest(*functions, repeats=5):
 
 def events_of(model, times, cells, **options):
     """A function that simulates, and returns the number of events."""
-    ts.simulate(model, times, 8, seed=0, **options)
+    ts.simulate(model, times[:2], 8, seed=0, **options)
     return lambda: int(ts.simulate(model, times, cells, seed=1, **options).events.sum())
 
 

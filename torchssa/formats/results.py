@@ -1,5 +1,6 @@
 """Result files: netCDF, which holds a whole cohort, and CSV, which holds its table."""
 
+import io
 import json
 import os
 from collections.abc import Iterator
@@ -42,9 +43,29 @@ def _write_netcdf(cohort: Cohort, path: Path) -> None:
         max_events=run.max_events,
         given=json.dumps(run.given),
     )
-    # Through a Python file, a full disk is an ordinary OSError and leaves HDF5 able to close.
-    with path.open("wb+") as file:
+    with _UnfailingFile(path, "w+") as file:
         dataset.to_netcdf(file, engine="h5netcdf")
+    if file.error:
+        raise file.error
+
+
+class _UnfailingFile(io.FileIO):
+    """Keeps its first write error for later: HDF5 crashes the process when a disk fills up."""
+
+    error: OSError | None = None
+
+    def write(self, data: Any, /) -> int:
+        rest = memoryview(data).cast("B")
+        size = len(rest)
+        try:
+            while rest and not self.error:
+                rest = rest[super().write(rest) :]
+        except OSError as error:
+            self.error = error
+        return size
+
+    def truncate(self, size: int | None = None, /) -> int:
+        return (size or 0) if self.error else super().truncate(size)
 
 
 def _write_csv(cohort: Cohort, path: Path) -> None:

@@ -94,7 +94,11 @@ def read_table(path: Path, expected: Collection[str] = ()) -> Table:
                 "found no row of two or more column names with rows of numbers under it."
             )
         _, line, header, separator = max(filter(None, headers), key=lambda found: found[0])
-        rows = [row for row in _rows(text, separator) if row[0] > line and row[1] != header]
+        rows = [
+            (own, cells)
+            for own, cells in _rows(text, separator)
+            if own > line and cells != header and cells[0].partition(" ")[0] != "#"
+        ]
     except csv.Error as error:
         raise DataError(f"the table cannot be read: {error}.") from None
     for line, cells in rows:
@@ -108,13 +112,13 @@ def read_table(path: Path, expected: Collection[str] = ()) -> Table:
 
 
 def _rows(text: str, separator: str) -> Iterator[Row]:
-    """The rows that are neither empty nor comments, without their empty last cells."""
+    """The rows that are not empty, without their empty last cells."""
     reader = csv.reader(io.StringIO(text), delimiter=separator, skipinitialspace=True)
     for raw in reader:
         cells = [cell.strip() for cell in raw]
         while cells and not cells[-1]:
             cells.pop()
-        if cells and not cells[0].startswith("#"):
+        if cells:
             yield reader.line_num, cells
 
 
@@ -126,6 +130,12 @@ def _header(
     numbers = [sum(bool(_NUMBER.fullmatch(cell)) for cell in cells) for _, cells in rows]
     candidates = []
     for index, (line, cells) in enumerate(rows[:-1]):
+        # NumPy writes its header as a comment.
+        cells = (
+            cells[1:]
+            if cells[0] == "#" and separator == " "
+            else [cells[0].removeprefix("# "), *cells[1:]]
+        )
         if sum(map(bool, cells)) >= 2 and not numbers[index] and max(numbers[index:]) >= 2:
             named = not wanted.isdisjoint(cell.casefold() for cell in cells)
             fits = len(rows[index + 1][1]) == len(cells) and numbers[index + 1] >= 2

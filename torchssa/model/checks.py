@@ -1,6 +1,5 @@
 """Checks on the plain values that a model's sections are written in."""
 
-import math
 import re
 from collections.abc import Collection, Mapping
 from numbers import Real
@@ -66,7 +65,7 @@ def flag(value: Any, what: str) -> bool:
 
 
 def finite(value: Any, what: str) -> float:
-    if isinstance(value, bool) or not isinstance(value, Real) or not abs(float(value)) < math.inf:
+    if isinstance(value, bool) or not isinstance(value, Real) or not -1e308 < value < 1e308:
         raise ModelError(f"{what} must be a finite number, not {value!r:.60}.")
     return float(value)
 

@@ -15,7 +15,6 @@ from torchssa.model.expression import (
     Expr,
     apply,
     fold,
-    number,
     rebuild,
     where,
 )
@@ -107,7 +106,7 @@ def _divide(top: Interval, bottom: Interval) -> Interval:
 def _power(op: str, base: Interval, exponent: Interval) -> Interval:
     low, high = _corners(op, base, exponent)
     if exponent[0] is not exponent[1]:
-        return where(base[0] < 0, number(math.nan), low), high
+        return _unless(~(base[0] >= 0), (low, high))
     holds_zero = (base[0] < 0) & (base[1] >= 0)
     low = where(holds_zero, apply("min", low, ZERO), low)
     return _unless(holds_zero & (exponent[0] < 0), (low, high))

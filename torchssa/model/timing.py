@@ -46,7 +46,7 @@ def hold_steps(roots: Iterable[Expr], species: Collection[Expr]) -> list[Expr]:
 def _switch(op: str, slope: Expr, intercept: Expr) -> Expr:
     """`slope * t + intercept <op> 0`, in terms of `CLOCK >= threshold` alone."""
     threshold = -intercept / slope
-    reached, passed = CLOCK >= threshold, CLOCK >= apply("after", threshold)
+    reached, passed = threshold <= CLOCK, apply("after", threshold) <= CLOCK
     at = reached & ~passed
     rising = {"ge": reached, "gt": passed, "lt": ~reached, "le": ~passed, "eq": at, "ne": ~at}
     return (

@@ -21,7 +21,7 @@ _COLOUR = "#1f6fb2"
 def plot_cohort(cohort: Cohort, species: str | Sequence[str] | None = None) -> Figure:
     if species is None:
         # The first few that change, or the first few if none does.
-        moving = (n for n in cohort if (cohort[n][:1000] != cohort[n][:1000, :1]).any())
+        moving = (n for n in cohort if (cohort[n][:1000].diff().abs() > 0).any())
         names = [name for name, _ in zip(moving, range(DEFAULT_ROWS), strict=False)]
         names = names or cohort.species[:DEFAULT_ROWS]
     else:

@@ -55,6 +55,13 @@ def maximum(a: float, b: float) -> float:
 
 
 @inline
+def floor(x: float) -> float:
+    """In arithmetic, since `math.floor` gives an integer on the CPU and CUDA has no `np.floor`."""
+    nearest = math.copysign((abs(x) + 2.0**52) - 2.0**52, x)
+    return where(abs(x) < 2.0**52, nearest - where(nearest > x, 1.0, 0.0), x)
+
+
+@inline
 def after(x: float) -> float:
     """The next float up, for a time. Times before 0 need no such precision."""
     return where((x >= 0.0) & (x < INF), I64(F64(abs(x)).view(np.int64) + 1).view(np.float64), x)
@@ -123,14 +130,14 @@ def quick_pow(x: float, y: float) -> float:
     """`x ** y`, to a relative 2e-15 times the size of its logarithm."""
     size = abs(x)
     logarithm = where(size == 0.0, -INF, where(size < INF, quick_log(size), size))
-    negative = where(np.floor(y) == y, where(np.floor(y * 0.5) == y * 0.5, 1.0, -1.0), NAN)
+    negative = where(floor(y) == y, where(floor(y * 0.5) == y * 0.5, 1.0, -1.0), NAN)
     return quick_exp(where(y == 0.0, 0.0, y * logarithm)) * where(x < 0.0, negative, 1.0)
 
 
 @inline
 def _wave(x: float, shift: float) -> float:
     """sin(x + shift * pi), to 4e-16 or, past x = 1e8, to the precision of x."""
-    nearest = np.floor(x * (1 / math.pi) + (shift + 0.5))
+    nearest = floor(x * (1 / math.pi) + (shift + 0.5))
     turns = nearest - shift
     r = ((x - turns * PI_HIGH) - turns * PI_MIDDLE) - turns * PI_LOW
     w = r * r
@@ -145,7 +152,7 @@ def _wave(x: float, shift: float) -> float:
     value = r + r * w * (low + w2 * w2 * high)
     # Peaks are exactly 1, so that 1 - cos(0) is 0 and not negative.
     value = where(abs(value) > 1.0 - 4e-16, math.copysign(1.0, value), value)
-    return value * (1.0 - 4.0 * (nearest * 0.5 - np.floor(nearest * 0.5)))
+    return value * (1.0 - 4.0 * (nearest * 0.5 - floor(nearest * 0.5)))
 
 
 @inline

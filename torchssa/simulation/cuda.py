@@ -15,6 +15,8 @@ from torchssa.simulation.launch import Launcher, paced
 from torchssa.simulation.program import Program
 
 _THREADS = 128
+#: Numba warns about smaller grids. The spare threads return at once.
+_LEAST_BLOCKS = 128
 
 # Numba caches only a function that is defined at the top of a real file.
 _KERNEL = """
@@ -90,4 +92,6 @@ class CudaEngine(Launcher):
         with cuda.gpus[device.index]:
             stream = cuda.external_stream(torch.cuda.current_stream(device).cuda_stream)
             arrays = [cuda.as_cuda_array(tensor, sync=False) for tensor in tensors]
-            self._kernel[-(-cells // _THREADS), _THREADS, stream](*arrays, steps)
+            self._kernel[max(_LEAST_BLOCKS, -(-cells // _THREADS)), _THREADS, stream](
+                *arrays, steps
+            )

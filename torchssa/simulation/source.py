@@ -9,10 +9,8 @@ from torchssa.simulation.rows import is_small_power
 IMPORTS = """\
 import math
 
-import numpy as np
-
 from torchssa.simulation.arithmetic import (
-    INF, NAN, after, before, inline, maximum, minimum, quick_exp, quick_pow, cos, sin, where,
+    INF, NAN, after, before, cos, floor, inline, maximum, minimum, quick_exp, quick_pow, sin, where,
 )
 from torchssa.simulation.lookup import curve_value
 from torchssa.simulation.table_step import table_phases
@@ -21,10 +19,8 @@ from torchssa.simulation.table_step import table_phases
 _TEMPLATES = {
     **{op: f"{{0}} {text} {{1}}" for op, text in INFIX.items()},
     **{op: f"math.{op}({{0}})" for op in FUNCTIONS},
-    **{op: f"{op}({{0}})" for op in ("abs", "sin", "cos")},
-    # math.floor would give an integer, which has no infinity.
-    "floor": "np.floor({0})",
-    "ceil": "np.ceil({0})",
+    **{op: f"{op}({{0}})" for op in ("abs", "floor", "sin", "cos")},
+    "ceil": "-floor(-{0})",
     "pow": "math.pow({0}, {1})",
     "neg": "-{0}",
     "and": "{0} & {1}",

@@ -1,0 +1,98 @@
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import pandas as pd
+import pytest
+import torch
+import xarray as xr
+
+import torchssa as ts
+
+AWKWARD = ts.Model(
+    name="µ: awkward",
+    reactions=["-> time : k * u", "time -> cell : g", "cell -> events : 1"],
+    species={"cell": "Poisson(3)"},
+    parameters={"g": 1},
+    inputs={"u": {"times": [0, 1], "values": [1, 2], "interpolate": "linear"}},
+    derived={"half": "time / 2"},
+    variability=[{"names": ["k"], "distribution": torch.distributions.Gamma(4.0, 1.0)}],
+)
+
+
+@pytest.fixture(scope="module")
+def cohort():
+    given = {"parameters": {"g": torch.linspace(1, 2, 30)}, "initial": {"events": 5}}
+    return ts.simulate(AWKWARD, [0, 0.1, 2], seed=2**64 - 1, **given)
+
+
+def assert_same(found, expected):
+    assert found.species == expected.species and found.seed == expected.seed
+    xr.testing.assert_identical(found.to_xarray(), expected.to_xarray())
+    assert [found[name].dtype for name in found] == [expected[name].dtype for name in expected]
+
+
+def test_a_run_can_be_repeated_from_its_file(cohort, tmp_path):
+    cohort.save(tmp_path / "c.nc")
+    loaded = ts.load(tmp_path / "c.nc")
+    assert_same(loaded, cohort)
+    assert_same(ts.simulate(**loaded.arguments), cohort)
+    loaded.save(tmp_path / "c.nc")
+    with xr.open_dataset(tmp_path / "c.nc") as dataset:
+        assert dataset.attrs["format_version"] == 1
+        assert dataset.attrs["torchssa_version"] == ts.__version__
+    with pytest.raises(ts.SimulationError, match="k came from Gamma"):
+        ts.simulate(ts.load_model(tmp_path / "c.nc"), [1])
+
+
+def test_a_file_of_format_version_1_opens_whole():
+    cohort = ts.load(Path(__file__).with_name("cohort_v1.nc"))
+    assert (cohort.seed, cohort.run.method, cohort.times.tolist()) == (1, "generated", [0, 100])
+    assert cohort.model.parameters["c8"] == 1.5 and len(cohort.model.reactions) == 12
+    assert cohort["RSC"][:, 0].equal(cohort.extrinsic["RSC"])
+    assert cohort.arguments["parameters"]["c3"].tolist() == [0.1, 0.2, 0.3]
+    assert cohort.species == ["STL1", "RSC"] and cohort.events.min() > 0
+
+
+def test_csv_is_the_table(cohort, tmp_path, monkeypatch):
+    monkeypatch.setattr("torchssa.formats.results._CSV_ROWS_AT_ONCE", 20)
+    cohort.save(tmp_path / "c.CSV")
+    table = pd.read_csv(tmp_path / "c.CSV")
+    pd.testing.assert_frame_equal(table, cohort.to_pandas(), rtol=1e-15)
+
+
+@pytest.mark.skipif(os.name == "nt", reason="limits the size of files")
+@pytest.mark.parametrize("name", ["c.nc", "c.csv"])
+def test_a_full_disk_leaves_the_old_file(tmp_path, name):
+    (tmp_path / name).write_text("old")
+    script = f"""
+import resource, torchssa as ts
+cohort = ts.simulate(ts.load_model("telegraph"), range(50), 2000)
+resource.setrlimit(resource.RLIMIT_FSIZE, (200_000, 200_000))
+try:
+    cohort.save({str(tmp_path / name)!r})
+except ts.DataError as error:
+    print(error)
+"""
+    done = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True)
+    assert (done.returncode, done.stderr) == (0, "") and "File too large" in done.stdout
+    assert [(file.name, file.read_text()) for file in tmp_path.iterdir()] == [(name, "old")]
+
+
+def test_bad_destinations_and_sources(cohort, tmp_path):
+    for name, message in (("c.txt", "must end in .nc or .csv"), ("no/c.nc", "does not exist")):
+        with pytest.raises(ts.DataError, match=message):
+            cohort.save(tmp_path / name)
+    file = tmp_path / "c.nc"
+    for attributes, message in (
+        ({}, "not a cohort"),
+        ({"kind": "cohort", "format_version": 99}, "Upgrade"),
+    ):
+        xr.Dataset(attrs=attributes).to_netcdf(file, engine="h5netcdf")
+        with pytest.raises(ts.DataError, match=message):
+            ts.load(file)
+    cohort.save(file)
+    file.write_bytes(file.read_bytes()[:3000])
+    with pytest.raises(ts.DataError, match="damaged"):
+        ts.load(file)

@@ -1,0 +1,73 @@
+import subprocess
+import sys
+
+import pytest
+
+import torchssa as ts
+from torchssa import cli
+
+
+@pytest.fixture
+def run(monkeypatch, tmp_path, capsys):
+    """Run a command line in a scratch folder, and return how it exited and what it printed."""
+
+    def invoke(line):
+        monkeypatch.chdir(tmp_path)
+        monkeypatch.setattr(sys, "argv", ["torchssa", *line.split()])
+        with pytest.raises(SystemExit) as stop:
+            cli.main()
+        return stop.value.code, "".join(capsys.readouterr())
+
+    return invoke
+
+
+def test_simulate_matches_python(run, tmp_path):
+    code, text = run(
+        "simulate telegraph --t-end 3 --points 4 --cells 50 --seed 5 --record M,On "
+        "--parameters k_tx=9,k_on=2 --initial M=4 --out c.nc --plot c.png"
+    )
+    given = {"parameters": {"k_tx": 9, "k_on": 2}, "initial": {"M": 4}}
+    expected = ts.simulate(ts.load_model("telegraph"), [0, 1, 2, 3], 50, seed=5, **given)
+    saved = ts.load(tmp_path / "c.nc")
+    assert code == 0 and f"{int(expected.events.sum()):,} events" in text
+    assert saved.species == ["M", "On"] and saved["M"].equal(expected["M"])
+    assert (tmp_path / "c.png").read_bytes().startswith(b"\x89PNG")
+
+
+def test_published_models_run_with_the_remedy_offered(run, data):
+    for name, remedy in (
+        ("cao2013_schlogl", "--boundary ES"),
+        ("gardner2000_toggle", "--system-size"),
+    ):
+        command = f"simulate {data.resolve()}/models/{name}.xml --t-end 5 --cells 20"
+        assert remedy in run(command)[0]
+        assert run(f"{command} {remedy} {'2' * remedy.endswith('size')}")[0] == 0
+
+
+def test_inspect(run):
+    text = run("inspect hog1")[1]
+    assert "10 species, 12 reactions" in text and "\n  PTP2 + HOG1P_PTP2\n" in text
+    source = run("inspect hog1 --kernel")[1]
+    assert "def weigh" in source and "STL1" not in source and "0.0003" not in source
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ("--out c.xlsx", "must end in .nc or .csv"),
+        ("--plot no/c.png", "does not exist"),
+        ("--parameters k_tx", "NAME=NUMBER"),
+        ("--parameters ktx=1", "Did you mean 'k_tx'"),
+        ("--max-events 1e1 --out c.nc", "max_events = 10"),
+    ],
+)
+def test_errors_are_plain_and_write_nothing(run, tmp_path, options, message):
+    code, text = run(f"simulate telegraph --t-end 50 {options}")
+    assert code and message in f"{code}{text}"
+    assert not list(tmp_path.iterdir())
+
+
+def test_help_does_not_load_torch():
+    script = "import sys; sys.modules['torch'] = None; from torchssa.cli import main; main()"
+    done = subprocess.run([sys.executable, "-c", script, "--help"], capture_output=True, text=True)
+    assert done.returncode == 0 and "simulate" in done.stdout
