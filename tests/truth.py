@@ -45,7 +45,7 @@ def assert_poisson(sample, mean):
 
 
 def master_equation(start, channels, time, most=60):
-    """States [states, species] and their probabilities. A channel is (change, propensity(state))."""
+    """The states and their probabilities. A channel is (change, propensity(state))."""
     index, entries = {tuple(start): 0}, []
     states = [tuple(start)]
     for column, state in enumerate(states):

@@ -21,10 +21,10 @@ lines = [line.replace("+ STL1", "+ 2 STL1") for line in hog1.sections["reactions
 other = hog1.replace(reactions=lines)
 """
 MEMORY = """
-ts.simulate(hog1, times, 10)
+ts.simulate(hog1, times, 10).to_xarray()
 before = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024
 cohort = ts.simulate(hog1, times, {cells}, record={record})
-size = sum(t.nbytes for t in [cohort.events, *cohort.extrinsic.values(), *map(cohort.__getitem__, cohort)])
+size = cohort.to_xarray().drop_vars("cell").nbytes
 grown = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024 - before
 print(f"{{grown / 1e6:,.0f}} MB for a result of {{size / 1e6:,.0f}} MB")
 """
@@ -42,7 +42,9 @@ CASES = {
     "the first call ever, which compiles the driver too": "timed(hog1)",
     "a new 12-reaction model": OTHER + "timed(other)",
     "that model in a later process": OTHER + "timed(other)",
-    "a second call, with other rates": "ts.simulate(hog1, times, 1); timed(hog1, parameters={'c3': 0.2})",
+    "a second call, with other rates": (
+        "ts.simulate(hog1, times, 1); timed(hog1, parameters={'c3': 0.2})"
+    ),
     "peak memory added, 200,000 cells": MEMORY.format(cells=200_000, record=None),
     "peak memory added, 500,000 cells, one species": MEMORY.format(cells=500_000, record="'STL1'"),
     "Ctrl-C to the prompt": INTERRUPT,

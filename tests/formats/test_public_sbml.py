@@ -40,7 +40,7 @@ def dsmts_misses(data, case, level, cells, seed, **options):
 
 
 def assert_passes(data, case, level, **options):
-    """A correct simulator misses one case in twenty; a real error comes back larger with more cells."""
+    """A correct simulator misses one case in twenty; a real error grows with the cells."""
     if dsmts_misses(data, case, level, 10_000, seed=1, **options):
         print(f"{case} {level}: rerun with ten times the cells")
         assert not dsmts_misses(data, case, level, 100_000, seed=2, **options)

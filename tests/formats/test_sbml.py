@@ -85,7 +85,7 @@ def test_local_parameters_functions_and_rules(load):
     functions = f"""<listOfFunctionDefinitions>
         <functionDefinition id="f">{mathml("lambda(B, A, B - 2 * A)")}</functionDefinition>
         </listOfFunctionDefinitions>"""
-    rules = f'<listOfRules><assignmentRule variable="k">{mathml("A + time")}</assignmentRule></listOfRules>'
+    rules = rule('assignmentRule variable="k"', "A + time")
     assert propensities(load(rules + reaction("k")), time=3) == [8]
     model = load(reaction("f(A * k, B)", local=local), functions)
     assert model.parameters["r.k"] == 4
@@ -138,8 +138,8 @@ def test_the_combinatorial_reading_is_the_remedy_that_is_offered(load, law):
     assert ts.simulate(model, [99], 1, initial={"A": 3})["A"].item() == 1
 
 
-def rule(tag):
-    return f"<listOfRules><{tag}>{mathml('k')}</{tag.split()[0]}></listOfRules>"
+def rule(tag, formula="k"):
+    return f"<listOfRules><{tag}>{mathml(formula)}</{tag.split()[0]}></listOfRules>"
 
 
 COMP = 'xmlns:comp="http://www.sbml.org/sbml/level3/version1/comp/version1" comp:required="true"'

@@ -22,7 +22,8 @@ front = importlib.import_module("torchssa.simulation.simulate")
 EVERYTHING = ts.Model(
     reactions=[
         "-> M : k * u * (1 + sin(t))",
-        "M -> M + P := M / (1 + (P / 20)**n) * where(t > 1, 2, 1) + floor(tanh(P)) + abs(P - M)**n / 99",
+        "M -> M + P := M / (1 + (P / 20)**n) * where(t > 1, 2, 1)",
+        "-> P := floor(tanh(P)) + abs(P - M)**n / 99",
         "M -> : exp(-t) + log(1 + t) + sqrt(t)",
         "2 P -> := 0.01 * max(0, P - 1)",
     ],
@@ -51,7 +52,7 @@ def on_the_simulator(*args, **options):
         mock.patch.object(
             front, "_engine", lambda job, m: OnTheHost(job, program_of(job.dynamics, m))
         ),
-        # The loop's functions are compiled, so they need the arrays without the simulator's wrapper.
+        # The loop's functions are compiled, so they need arrays without the simulator's wrapper.
         mock.patch("numba.cuda.simulator.kernel.FakeWithinKernelCUDAArray", lambda fake: fake._ary),
         mock.patch.object(recording, "_empty", cells_last),
         mock.patch("torchssa.simulation.schedule.CPU_BLOCK", 5_000),
@@ -66,7 +67,7 @@ def simulator(method):
         expected = ts.simulate(*arguments, seed=3, method=method)
         assert found.events.equal(expected.events) and found.events.min() > 0
         assert all(found[name].equal(expected[name]) for name in expected)
-    with pytest.raises(ts.SimulationError, match="cell 0 .* max_events = 5"):
+    with pytest.raises(ts.SimulationError, match=r"cell 0 .* max_events = 5"):
         on_the_simulator(EVERYTHING, [4], 1, seed=3, method=method, max_events=5)
 
 

@@ -75,5 +75,5 @@ def _refuse_mixed_series(table: Table, others: list[int], times: np.ndarray) -> 
         if separates and len(set(labels)) <= len(labels) / 3 and not name.lower().startswith("rep"):
             raise DataError(
                 f"times repeat, and the column {name!r} tells the series apart. Keep one with "
-                f"where = {{ {name} = ... }}, or call the column 'replicate' to smooth them together."
+                f"where = {{ {name} = ... }}, or call the column 'replicate' to pool them."
             )

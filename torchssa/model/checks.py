@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Collection, Mapping
-from numbers import Real
 from typing import Any
 
 import numpy as np
@@ -65,7 +64,8 @@ def flag(value: Any, what: str) -> bool:
 
 
 def finite(value: Any, what: str) -> float:
-    if isinstance(value, bool) or not isinstance(value, Real) or not -1e308 < value < 1e308:
+    is_number = isinstance(value, int | float | np.number) and not isinstance(value, bool)
+    if not is_number or not -1e308 < value < 1e308:
         raise ModelError(f"{what} must be a finite number, not {value!r:.60}.")
     return float(value)
 

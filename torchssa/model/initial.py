@@ -64,7 +64,7 @@ def count_fault(name: str, values: np.ndarray, changes: bool) -> tuple[int, str]
     start = f"the initial count of {name!r} is {values[index]:.15g}"
     if not counts[index]:
         return index, (
-            f"{start}, but a count is a whole number from 0. Round it, as in floor(x + 0.5); for an "
+            f"{start}, but a count is a whole number from 0. Round it, as floor(x + 0.5); for an "
             "SBML file give system_size= (--system-size), the molecules in one unit of amount."
         )
     return index, (

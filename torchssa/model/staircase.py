@@ -45,7 +45,7 @@ def staircase(signal: Expr, parameters: Mapping[Expr, np.float64], end: float) -
             _levels(level, parameters, spans[:, 0].view(np.float64))
             raise ModelError(
                 f"its rounded value steps over {MAX_SPANS:,} times, or only touches a half-way "
-                f"value, by t = {spans[-1].view(np.float64)[1]:.6g}. Scale it, or shift it slightly."
+                f"value, by t = {spans[-1].view(np.float64)[1]:.6g}. Scale or shift it slightly."
             )
         ways = _WAYS if len(spans) < 10_000 else 2
         cuts = spans[:, :1] + np.minimum(-(-widths // ways) * np.arange(ways + 1), widths)

@@ -1,4 +1,4 @@
-"""A cohort's figure: for each species, sample paths, the mean with a band, and the last histogram."""
+"""A cohort's figure: sample paths, the mean with a band, and the last histogram."""
 
 from collections.abc import Sequence
 

@@ -9,6 +9,7 @@ from typing import Any
 
 import numba
 import numpy as np
+from numba.extending import intrinsic
 
 #: A pointer on the CPU, a flat array on CUDA.
 Memory = Any
@@ -20,8 +21,9 @@ inline: Any = numba.njit(
     forceinline=True,
     error_model="numpy",
     _nrt=False,
-    no_cpython_wrapper=not numba.config.ENABLE_CUDASIM,  # type: ignore[attr-defined]
+    no_cpython_wrapper=not numba.config.ENABLE_CUDASIM,
     no_cfunc_wrapper=True,
+    no_rewrites=True,
 )
 
 U64: Any = np.uint64
@@ -54,11 +56,15 @@ def maximum(a: float, b: float) -> float:
     return a if (a > b) | (a != a) else b
 
 
-@inline
-def floor(x: float) -> float:
-    """In arithmetic, since `math.floor` gives an integer on the CPU and CUDA has no `np.floor`."""
-    nearest = math.copysign((abs(x) + 2.0**52) - 2.0**52, x)
-    return where(abs(x) < 2.0**52, nearest - where(nearest > x, 1.0, 0.0), x)
+@intrinsic(target="generic")
+def floor(_: Any, x: Any) -> Any:
+    """LLVM's own: `math.floor` gives an integer on the CPU, and CUDA has no `np.floor`."""
+
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        function = builder.module.declare_intrinsic("llvm.floor", [values[0].type])
+        return builder.call(function, values)
+
+    return numba.float64(numba.float64), generate
 
 
 @inline

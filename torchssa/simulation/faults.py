@@ -33,7 +33,7 @@ def _cause(job: Job, values: dict[Expr, Any], events: int, last_reaction: int) -
                 f"reaction {model.reactions[last_reaction].name!r} would take {name!r} below zero, "
                 "because its propensity is still positive when too few molecules are left. Correct "
                 "the law. For an SBML file, combinatorial=True (--combinatorial) reads k*S*S as "
-                f"k*S*(S - 1), and boundary=[{name!r}] (--boundary {name}) holds a placeholder fixed."
+                f"k*S*(S - 1), and boundary=[{name!r}] (--boundary {name}) holds it fixed."
             )
     propensities = [float(value) for value in evaluate(dynamics.propensities, values)]
     for reaction, value in zip(model.reactions, propensities, strict=True):
@@ -51,7 +51,7 @@ def _cause(job: Job, values: dict[Expr, Any], events: int, last_reaction: int) -
         return (
             f"it passed the limit of max_events = {job.max_events:,} reaction firings, on its way "
             f"to t = {job.times[-1]:g}. Its largest count is {largest.value} = "
-            f"{values[largest]:,.0f}. If the model is not exploding, raise max_events (--max-events)."
+            f"{values[largest]:,.0f}. If it is not exploding, raise max_events (--max-events)."
         )
     return (
         "the propensities or an event's condition cannot be bounded after this time. "

@@ -36,7 +36,7 @@ class Job:
 
 @dataclass
 class Block:
-    """Consecutive cells to simulate. An engine fills `out` and `events`, and keeps `done` current."""
+    """Consecutive cells. An engine fills `out` and `events`, and keeps `done` current."""
 
     cells: slice
     out: torch.Tensor  # [cells, times, columns], int64 or float64

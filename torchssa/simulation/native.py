@@ -6,6 +6,7 @@ imports Numba, whose start-up alone takes longer than most simulations.
 
 import ctypes
 import functools
+import gc
 import importlib
 import threading
 from collections.abc import Callable
@@ -39,14 +40,24 @@ def target_machine() -> Any:
     return llvm.Target.from_triple(triple).create_target_machine(cpu, features, opt=3, jit=True)
 
 
+def _compile(kind: str, *arguments: Any) -> bytes:
+    # Numba makes so many objects that collections, which scan all of torch's, add a tenth.
+    collecting = gc.isenabled()
+    gc.disable()
+    try:
+        return getattr(importlib.import_module("torchssa.simulation.compiler"), kind)(*arguments)
+    finally:
+        if collecting:
+            gc.enable()
+
+
 def _address(kind: str, *arguments: Any) -> int:
     name = f"{kind}-{cache.key(repr(arguments), llvmlite.__version__, *_host())}.o"
     with _lock:
         if name not in _loaded:
             code = cache.fetch(name)
             if code is None:
-                compiler = importlib.import_module("torchssa.simulation.compiler")
-                code = getattr(compiler, kind)(*arguments)
+                code = _compile(kind, *arguments)
                 cache.store(name, code)
             engine = llvm.create_mcjit_compiler(llvm.parse_assembly(""), target_machine())
             engine.add_object_file(llvm.ObjectFileRef.from_data(code))

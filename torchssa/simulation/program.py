@@ -94,7 +94,7 @@ class Program:
         return dict(zip(assignments, fold(assignments.values(), visit, {CLOCK: _NOW}), strict=True))
 
     def source(self, lanes: int) -> str:
-        """A Python module that defines `weigh`, `fire`, `settle` and `probe` for this many lanes."""
+        """A module that defines `weigh`, `fire`, `settle` and `probe` for this many lanes."""
         if lanes not in self._sources:
             settle, probe = Function("settle", lanes), Function("probe", lanes)
             settle.store(self._settle)

@@ -1,4 +1,4 @@
-"""The result's memory: which variables an engine records, and the derived quantities made of them."""
+"""The result's memory: the variables that an engine records, and what is derived from them."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager

@@ -29,7 +29,7 @@ def usable_device(device: str | torch.device) -> torch.device:
         trial.item()
     except (RuntimeError, TypeError, AssertionError, ImportError) as error:
         raise SimulationError(
-            f"device={str(chosen)!r} cannot compute in float64 ({str(error).splitlines()[0]:.200}). "
+            f"{chosen} cannot compute in float64 ({str(error).splitlines()[0]:.200}). "
             "Use device='cpu'."
         ) from None
     return trial.device

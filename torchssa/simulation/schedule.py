@@ -1,4 +1,4 @@
-"""Running a job's blocks on worker threads, while the caller's thread shows progress and hears Ctrl-C."""
+"""Running blocks on worker threads, while the caller's thread shows progress and hears Ctrl-C."""
 
 import importlib.util
 import sys
@@ -71,7 +71,7 @@ def run(
 
 @contextmanager
 def _bar(cells: int, wanted: bool | None) -> Iterator[Callable[[float], None]]:
-    """A function that shows how many cells are done. Unasked, only on a terminal or in a notebook."""
+    """Shows how many cells are done. Unasked, only on a terminal or in a notebook."""
     watched = (sys.stderr and sys.stderr.isatty()) or "ipykernel" in sys.modules
     shown = wanted or (wanted is None and watched and importlib.util.find_spec("rich"))
     due = time.monotonic() + (0 if wanted else PATIENCE)

@@ -171,9 +171,8 @@ class _Translation:
             return self._rules[name]
         if name in self._start_math:
             return self._value_of(name, self._start_math[name], "initial assignment")
-        if self._quantities.get(name) is not None:
-            return number(self._quantities[name])
-        return None
+        value = self._quantities.get(name)
+        return None if value is None else number(value)
 
     def _initial_count(self, name: str) -> Expr:
         species = self._species[name]

@@ -26,7 +26,7 @@ def open_document(text: str) -> Any:
             package = re.search(r"/level3/version\d+/(\w+)/version\d+$", uri)
             if package and package[1] not in _DRAWING_PACKAGES:
                 raise ModelError(
-                    f"the SBML package {package[1]!r} is not supported. Export the model as core SBML."
+                    f"the SBML package {package[1]!r} is not supported. Export it as core SBML."
                 )
     for error in map(document.getError, range(document.getNumErrors())):
         if error.getSeverity() >= libsbml.LIBSBML_SEV_ERROR and error.getPackage() in ("core", ""):
