@@ -1,4 +1,4 @@
-"""Exact stochastic simulation of cohorts of cells, on the CPU and on CUDA."""
+"""Exact simulation of cohorts of cells, and inference of their kinetics, on the CPU and on CUDA."""
 
 import importlib
 from typing import TYPE_CHECKING, Any
@@ -7,10 +7,17 @@ from torchssa.version import __version__
 
 if TYPE_CHECKING:
     from torchssa.data.cohort import Cohort
+    from torchssa.data.paths import Paths
     from torchssa.formats.models import load_model
+    from torchssa.formats.paths import read_paths
     from torchssa.formats.results import load
+    from torchssa.inference.fit import fit
+    from torchssa.inference.posterior import Posterior
+    from torchssa.likelihoods.expectation import expectation
+    from torchssa.likelihoods.log_likelihood import log_likelihood
     from torchssa.model.errors import DataError, Error, ModelError, SimulationError
     from torchssa.model.model import Model
+    from torchssa.simulation.paths import simulate_paths
     from torchssa.simulation.simulate import simulate
 
 __all__ = [
@@ -19,15 +26,29 @@ __all__ = [
     "Error",
     "Model",
     "ModelError",
+    "Paths",
+    "Posterior",
     "SimulationError",
     "__version__",
+    "expectation",
+    "fit",
     "load",
     "load_model",
+    "log_likelihood",
+    "read_paths",
     "simulate",
+    "simulate_paths",
 ]
 
 # Names load on first use, so that the command line answers --help without importing torch.
 _HOMES = {
+    "Paths": "data.paths",
+    "Posterior": "inference.posterior",
+    "expectation": "likelihoods.expectation",
+    "fit": "inference.fit",
+    "log_likelihood": "likelihoods.log_likelihood",
+    "read_paths": "formats.paths",
+    "simulate_paths": "simulation.paths",
     "Cohort": "data.cohort",
     "Model": "model.model",
     "load": "formats.results",

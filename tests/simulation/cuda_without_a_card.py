@@ -1,6 +1,5 @@
 """Run by test_cuda.py in a process of its own, since Numba reads its CUDA settings at import."""
 
-import importlib
 import sys
 from unittest import mock
 
@@ -12,12 +11,10 @@ from numba import cuda
 
 import torchssa as ts
 from torchssa.simulation import cuda as launcher
-from torchssa.simulation import recording
+from torchssa.simulation import plan, recording
 from torchssa.simulation.dynamics import dynamics_of
 from torchssa.simulation.population import cell_values
 from torchssa.simulation.program import program_of
-
-front = importlib.import_module("torchssa.simulation.simulate")
 
 EVERYTHING = ts.Model(
     reactions=[
@@ -47,17 +44,17 @@ def cells_last(cells, times, columns, device):
     return torch.empty(columns, times, cells, dtype=torch.int64).permute(2, 1, 0)
 
 
-def on_the_simulator(*args, **options):
+def on_the_simulator(*args, simulate=ts.simulate, **options):
     with (
         mock.patch.object(
-            front, "_engine", lambda job, m: OnTheHost(job, program_of(job.dynamics, m))
+            plan, "_engine", lambda job, m: OnTheHost(job, program_of(job.dynamics, m))
         ),
         # The loop's functions are compiled, so they need arrays without the simulator's wrapper.
         mock.patch("numba.cuda.simulator.kernel.FakeWithinKernelCUDAArray", lambda fake: fake._ary),
         mock.patch.object(recording, "_empty", cells_last),
         mock.patch("torchssa.simulation.schedule.CPU_BLOCK", 5_000),
     ):
-        return ts.simulate(*args, threads=1, **options)
+        return simulate(*args, threads=1, **options)
 
 
 def simulator(method):
@@ -67,6 +64,10 @@ def simulator(method):
         expected = ts.simulate(*arguments, seed=3, method=method)
         assert found.events.equal(expected.events) and found.events.min() > 0
         assert all(found[name].equal(expected[name]) for name in expected)
+    found = on_the_simulator(EVERYTHING, 2, 3, simulate=ts.simulate_paths, seed=3, method=method)
+    assert found.to_pandas().equals(
+        ts.simulate_paths(EVERYTHING, 2, 3, seed=3, method=method).to_pandas()
+    )
     with pytest.raises(ts.SimulationError, match=r"cell 0 .* max_events = 5"):
         on_the_simulator(EVERYTHING, [4], 1, seed=3, method=method, max_events=5)
 
@@ -75,10 +76,10 @@ def ptx(method):
     reals, ints = numba.float64[::1], numba.int64[::1]
     signature = numba.void(numba.float64[:, ::1], reals, ints, ints, numba.int64)
     card = mock.Mock(compute_capability=(9, 0))
-    for model, end in MODELS:
+    for (model, end), traced in zip(MODELS, (False, True), strict=True):
         program = program_of(dynamics_of(model, cell_values(model, 2, 0, {}), end), method)
         with mock.patch("numba.cuda.dispatcher.get_current_device", return_value=card):
-            kernel = launcher.kernel_of(launcher.kernel_source(program))
+            kernel = launcher.kernel_of(launcher.kernel_source(program, traced))
             code, _ = cuda.compile_ptx(kernel.py_func, signature, cc=(9, 0))
         assert ".entry" in code
         if model.name == "hog1":

@@ -10,7 +10,7 @@ import pytest
 import torch
 
 import torchssa as ts
-from torchssa.simulation.simulate import choose_method
+from torchssa.simulation.plan import choose_method
 
 
 @pytest.mark.parametrize("method", ["generated", "table"])

@@ -15,6 +15,7 @@ from torchssa.model.events import parse_event
 from torchssa.model.expression import Expr, symbol, symbols
 from torchssa.model.initial import Initial, count_fault
 from torchssa.model.inputs import Transport
+from torchssa.model.priors import parse_priors
 from torchssa.model.reactions import Equation, Reaction, mass_action, parse_equation
 from torchssa.model.scope import Scope, in_order
 from torchssa.model.variability import (
@@ -84,6 +85,7 @@ def assemble(sections: dict[str, Any]) -> dict[str, Any]:
         "variability": variability,
         "events": tuple(events),
         "derived": defined("derived"),
+        "priors": MappingProxyType(parse_priors(sections["priors"], parameters, varying)),
         "initial": MappingProxyType(initial),
         "changing": frozenset(changed & species.keys()),
         "_used": used,

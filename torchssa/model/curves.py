@@ -42,9 +42,9 @@ class Curve:
         """Values at `time`; `array` turns the tables into the same kind of array as `time`."""
         knots = array(self.knots)
         search: Any = torch.searchsorted if torch.is_tensor(knots) else np.searchsorted
-        piece = search(knots, time, side="right") - 1
+        piece = search(knots, time + 0.0, side="right") - 1
         if self.is_step:
-            return array(self.coefficients[:, 0])[piece]
+            return array(self.coefficients)[piece, 0]
         c, x = array(self.coefficients)[piece], time - knots[piece]
         return c[..., 0] + x * (c[..., 1] + x * (c[..., 2] + x * c[..., 3]))
 

@@ -23,6 +23,7 @@ def describe(model: Model) -> str:
             for event, entry in zip(model.events, sections.get("events", []), strict=True)
         ],
         "Variability": _variability(model),
+        "Priors": [f"{name} ~ {text}" for name, text in sections.get("priors", {}).items()],
         "Conservation laws": _laws(model),
     }
     lines = [f"{model.name}: {len(model.species)} species, {len(model.reactions)} reactions"]

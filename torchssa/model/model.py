@@ -13,12 +13,13 @@ from torchssa.model.events import Event
 from torchssa.model.expression import Expr
 from torchssa.model.initial import Initial
 from torchssa.model.inputs import Transport
+from torchssa.model.priors import Prior
 from torchssa.model.reactions import Reaction
 from torchssa.model.variability import Population
 
 MAX_ENTRIES = 100_000
 
-_TABLES = ("species", "parameters", "inputs", "derived")
+_TABLES = ("species", "parameters", "inputs", "derived", "priors")
 _LISTS = ("reactions", "variability", "events")
 SECTIONS = ("name", *_LISTS, *_TABLES)
 
@@ -27,7 +28,7 @@ class Model:
     """A reaction network with its inputs and cell-to-cell variability.
 
     The keywords are the sections of a model file: `reactions`, `species`, `parameters`,
-    `inputs`, `variability`, `events`, `derived` and `name`. A model never changes; `replace`
+    `inputs`, `variability`, `events`, `derived`, `priors` and `name`. A model never changes; `replace`
     returns a changed copy.
 
     `species` and `parameters` map names to values. A value that is random in every cell is
@@ -43,6 +44,7 @@ class Model:
     variability: tuple[Population, ...]
     events: tuple[Event, ...]
     derived: Mapping[str, Expr]
+    priors: Mapping[str, Prior]
     #: How each species and parameter gets its value at time 0, in the order to work them out.
     initial: Mapping[str, Initial]
     #: The species that a reaction, input or event can change.
@@ -117,8 +119,8 @@ def _from_sections(sections: dict[str, Any]) -> Model:
 def _complete(sections: dict[str, Any]) -> dict[str, Any]:
     """Every section, of the right container type."""
     for section in sections.keys() - SECTIONS:
-        if section in ("observations", "priors"):
-            raise ModelError(f"{section!r} belongs to fitting, which this version does not have.")
+        if section == "observations":
+            raise ModelError("'observations' is not supported: only exact counts can be fitted.")
         raise ModelError(unknown("section", section, SECTIONS))
     complete: dict[str, Any] = {"name": str(sections.get("name", "model"))}
     for section in (*_LISTS, *_TABLES):

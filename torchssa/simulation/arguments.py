@@ -1,6 +1,7 @@
 """Checks on the arguments of `simulate`."""
 
 import operator
+import secrets
 from collections.abc import Collection, Iterable, Mapping
 from typing import Any
 
@@ -25,7 +26,17 @@ def whole(value: Any, what: str, least: int = 1, most: int = 2**63 - 1) -> int:
     return count
 
 
-def _numbers(value: Any, what: str) -> np.ndarray:
+def model(value: Any) -> Model:
+    if not isinstance(value, Model):
+        raise SimulationError(f"expected a Model, not {value!r:.80}. Get one from load_model().")
+    return value
+
+
+def seed(value: Any) -> int:
+    return secrets.randbits(63) if value is None else whole(value, "seed", 0, 2**64 - 1)
+
+
+def numbers(value: Any, what: str) -> np.ndarray:
     try:
         array = np.array(value.detach().cpu().double().numpy() if torch.is_tensor(value) else value)
     except ValueError:
@@ -38,7 +49,7 @@ def _numbers(value: Any, what: str) -> np.ndarray:
 
 
 def output_times(times: Any) -> np.ndarray:
-    grid = np.atleast_1d(_numbers(times, "times")) + 0.0
+    grid = np.atleast_1d(numbers(times, "times")) + 0.0
     if not len(grid) or not (np.isfinite(grid) & (grid >= 0)).all():
         raise SimulationError(
             "times must be one or more finite numbers from 0, when every cell starts."
@@ -62,7 +73,7 @@ def given_values(model: Model, parameters: Any, initial: Any) -> dict[str, np.nd
             raise SimulationError(f"{keyword} must map names to values, not be {values!r:.80}.")
         for name, value in (values or {}).items():
             if name in known:
-                given[name] = _numbers(value, f"{keyword}[{name!r}]")
+                given[name] = numbers(value, f"{keyword}[{name!r}]")
             elif name in model.initial:
                 other = "initial" if keyword == "parameters" else "parameters"
                 raise SimulationError(f"{name!r} is not a {kind}. Give it in {other}.")

@@ -13,9 +13,9 @@ _INT = numba.int64
 _INTS, _REALS = numba.types.CPointer(_INT), numba.types.CPointer(numba.float64)
 
 
-def driver(lanes: int) -> bytes:
+def driver(lanes: int, traced: bool) -> bytes:
     signature = _INT(_REALS, _INTS, _REALS, _REALS, _INTS, _INTS, _INTS)
-    return _object_file(cpu_lanes.driver(lanes), signature)
+    return _object_file(cpu_lanes.driver(lanes, traced), signature)
 
 
 def hook(source: str, lanes: int) -> bytes:

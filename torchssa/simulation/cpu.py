@@ -18,11 +18,11 @@ class CpuEngine(Launcher):
     def __init__(self, job: Job, program: Program) -> None:
         super().__init__(job, program)
         self._lanes = program.selector.cpu_lanes
-        self._driver = native.driver(self._lanes)
+        self._driver = native.driver(self._lanes, job.traced)
         self._ints[layout.HOOK] = native.hook(program.source(self._lanes), self._lanes)
 
     def run(self, block: Block) -> None:
-        job, lanes, cells = self.job, self._lanes, len(block.out)
+        job, lanes, cells = self.job, self._lanes, len(block.events)
         starts = np.tile(self.shared, (cells, 1))
         for row, values in self.own_rows(block).items():
             starts[:, row] = values

@@ -23,7 +23,7 @@ _KERNEL = """
 
 from torchssa.simulation.cuda_kernel import thread
 
-run = thread(globals(), {kept}, {rows}, {recordable})
+run = thread(globals(), {kept}, {rows}, {recordable}, {traced})
 
 
 def kernel(state, reals, ints, out, steps):
@@ -31,10 +31,11 @@ def kernel(state, reals, ints, out, steps):
 """
 
 
-def kernel_source(program: Program) -> str:
+def kernel_source(program: Program, traced: bool) -> str:
     return program.source(1) + _KERNEL.format(
         rows=program.rows.count if program.selector.in_registers else 0,
-        recordable=len(program.rows.variables) - 1,
+        recordable=len(program.dynamics.species) if traced else len(program.rows.variables) - 1,
+        traced=traced,
         kept=program.kept if program.selector.in_registers else 0,
     )
 
@@ -55,11 +56,11 @@ class CudaEngine(Launcher):
 
     def __init__(self, job: Job, program: Program) -> None:
         super().__init__(job, program)
-        self._kernel = kernel_of(kernel_source(program))
+        self._kernel = kernel_of(kernel_source(program, job.traced))
         self.shared[layout.ACTION] = layout.BEGIN
 
     def run(self, block: Block) -> None:
-        job, cells = self.job, len(block.out)
+        job, cells = self.job, len(block.events)
         upload = functools.partial(torch.as_tensor, device=job.device)
         state = upload(self.shared)[:, None].repeat(1, cells)
         for row, values in self.own_rows(block).items():
@@ -83,7 +84,7 @@ class CudaEngine(Launcher):
                 self.fail(block.cells.start + cell, state[:, cell].cpu().numpy())
             block.done = recorded / len(job.times)
             if recorded == cells * len(job.times):
-                block.events.copy_(counts)
+                block.events.copy_(state[layout.LOGGED] if job.traced else counts)
                 return
             steps = paced(steps, began)
 

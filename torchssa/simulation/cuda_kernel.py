@@ -8,10 +8,10 @@ from numba import cuda
 
 from torchssa.simulation import layout as at
 from torchssa.simulation.arithmetic import Memory, inline
-from torchssa.simulation.loop import advance, attend, draw, exponentiate, seed_stream
+from torchssa.simulation.loop import advance, attend, draw, exponentiate, seed_stream, trace
 
 
-def thread(kernel: Mapping[str, Any], kept: int, rows: int, recordable: int) -> Any:
+def thread(kernel: Mapping[str, Any], kept: int, rows: int, recordable: int, traced: bool) -> Any:
     """The device function that takes one cell up to `steps` steps further.
 
     `kernel` is the model's generated module, and `state` is [kept, cells]. Unless `rows` is 0,
@@ -34,6 +34,8 @@ def thread(kernel: Mapping[str, Any], kept: int, rows: int, recordable: int) -> 
                 settle(work, 0, reals, ints)
             elif action == at.PROBE:
                 probe(work, 0, reals, ints)
+            if traced:
+                trace(work, 0, 1, recordable, ints, out)
             draw(work, 0, 1)
             exponentiate(work, 0, 1)
             weigh(work, 0, reals, ints)
@@ -41,7 +43,7 @@ def thread(kernel: Mapping[str, Any], kept: int, rows: int, recordable: int) -> 
             fire(work, 0, reals, ints)
             action = at.NOTHING
             if halted:
-                action = attend(work, 0, 1, recordable, cell, reals, ints, out)
+                action = attend(work, 0, 1, 0 if traced else recordable, cell, reals, ints, out)
             steps -= 1
         work[at.ACTION] = action
 

@@ -174,12 +174,12 @@ def dynamics_of(model: Model, values: Mapping[Expr, np.ndarray], end: float) -> 
         if all(values[found].ndim == 0 and found not in assigned for found in needed):
             settings = tuple((found, float(values[found])) for found in needed)
             with within(f"input {transport.name!r}"):
-                signals.append((transport.name, _steps(transport.signal, settings, end)))
+                signals.append((transport.name, steps_of(transport.signal, settings, end)))
     return _dynamics(model, tuple(signals))
 
 
 @functools.lru_cache(16)
-def _steps(signal: Expr, settings: tuple[tuple[Expr, float], ...], end: float) -> Expr:
+def steps_of(signal: Expr, settings: tuple[tuple[Expr, float], ...], end: float) -> Expr:
     return staircase(signal, {name: np.float64(value) for name, value in settings}, end).of()
 
 

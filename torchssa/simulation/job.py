@@ -2,6 +2,7 @@
 
 import threading
 from collections.abc import Mapping
+from contextlib import AbstractContextManager
 from dataclasses import dataclass, field
 from typing import Protocol
 
@@ -23,6 +24,8 @@ class Job:
     seed: int
     max_events: int
     device: torch.device
+    #: Log every step, in place of recording at the output times.
+    traced: bool = False
     stop: threading.Event = field(default_factory=threading.Event)
 
     @property
@@ -41,7 +44,20 @@ class Block:
     cells: slice
     out: torch.Tensor  # [cells, times, columns], int64 or float64
     events: torch.Tensor  # [cells]
+    #: In a traced job `out` is the log, [rows, 1, time and species]. Each cell writes from its
+    #: first row on, and `events` gets the row after its last.
+    first_rows: np.ndarray | None = None
     done: float = 0.0  # in cells
+
+
+class Sink(Protocol):
+    """Where a job's results go."""
+
+    events: torch.Tensor  # [cells]
+    #: Working memory for each cell of a block.
+    bytes_per_cell: int
+
+    def block(self, job: Job, cells: slice) -> AbstractContextManager[Block]: ...
 
 
 class Engine(Protocol):

@@ -9,7 +9,7 @@ from numba.extending import intrinsic
 
 from torchssa.simulation import layout as at
 from torchssa.simulation.arithmetic import Memory
-from torchssa.simulation.loop import advance, attend, draw, exponentiate, seed_stream
+from torchssa.simulation.loop import advance, attend, draw, exponentiate, seed_stream, trace
 
 
 @intrinsic
@@ -36,8 +36,9 @@ hook: Any = _hook
 lowest_bit: Any = _lowest_bit
 
 
-def driver(n: int) -> Callable[..., int]:
-    """The function to compile for `n` lanes."""
+def driver(n: int, traced: bool) -> Callable[..., int]:
+    """The function to compile for `n` lanes. If `traced`, it logs steps in place of outputs."""
+    tally = at.LOGGED if traced else at.COUNT
 
     def run(
         work: Memory,
@@ -50,6 +51,7 @@ def driver(n: int) -> Callable[..., int]:
     ) -> int:
         """Make up to `block[SWEEPS]` sweeps. A failing lane is left in `block[FAILED]`."""
         model, rows = ints[at.HOOK], ints[at.ROWS]
+        recordable = 0 if traced else ints[at.RECORDABLE]
         issued, active = block[at.ISSUED], block[at.ACTIVE]
         for _ in range(block[at.SWEEPS]):
             while active < n and issued < ints[at.CELLS]:
@@ -64,6 +66,9 @@ def driver(n: int) -> Callable[..., int]:
                 break
 
             count = min(active, block[at.FOCUS], n)
+            if traced:
+                for i in range(count):
+                    trace(work, i, n, ints[at.RECORDABLE], ints, out)
             for i in range(count):
                 draw(work, i, n)
             for i in range(count):
@@ -74,9 +79,9 @@ def driver(n: int) -> Callable[..., int]:
                 i = lowest_bit(halted)
                 halted &= halted - 1
                 cell = block[at.CELL_OF + i]
-                action = attend(work, i, n, ints[at.RECORDABLE], cell, reals, ints, out)
+                action = attend(work, i, n, recordable, cell, reals, ints, out)
                 if action == at.DONE:
-                    events[cell] = int(work[at.COUNT * n + i])
+                    events[cell] = int(work[tally * n + i])
                     finished |= 1 << i
                 elif action == at.FAIL:
                     block[at.FAILED] = i

@@ -38,7 +38,7 @@ class Launcher:
 
     def ints(self, block: Block) -> np.ndarray:
         ints = self._ints.copy()
-        ints[layout.FIRST_CELL], ints[layout.CELLS] = block.cells.start, len(block.out)
+        ints[layout.FIRST_CELL], ints[layout.CELLS] = block.cells.start, len(block.events)
         ints[layout.CELL_STRIDE : layout.COLUMN_STRIDE + 1] = block.out.stride()
         ints[layout.AS_FLOATS] = block.out.is_floating_point()
         return ints
@@ -46,7 +46,8 @@ class Launcher:
     def own_rows(self, block: Block) -> dict[int, np.ndarray]:
         """The starting rows in which the block's cells differ."""
         values = evaluate(self._differing.values(), self.job.values_of(block.cells))
-        return dict(zip(self._differing, values, strict=True))
+        rows = dict(zip(self._differing, values, strict=True))
+        return rows if block.first_rows is None else rows | {layout.LOGGED: block.first_rows}
 
     def fail(self, cell: int, column: np.ndarray) -> NoReturn:
         """Raise the error for a cell that stopped in the state `column`."""

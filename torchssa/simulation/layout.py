@@ -29,7 +29,8 @@ DOUBT = 17  # 1 if the candidate lies above its lower bound or, while EXACT, its
 EXACT = 18  # 1 while the signals' values at LATER stand ready to judge a candidate
 VISITS = 19  # the windows opened, to catch a model that stalls
 ACTION = 20  # CUDA: what is due when the kernel resumes
-VARIABLES = 21  # the first is `dynamics.FAULT`
+LOGGED = 21  # when paths are traced: the row of the log to write next
+VARIABLES = 22  # the first is `dynamics.FAULT`
 
 # Values of STATUS.
 MOVED = 0.0

@@ -42,6 +42,16 @@ def seed_stream(work: Memory, i: int, n: int, ints: Memory, cell: int) -> None:
 
 
 @inline
+def trace(work: Memory, i: int, n: int, species: int, ints: Memory, out: Memory) -> None:
+    """Log the time and the counts. Done before every step, it catches every change."""
+    place = int(work[at.LOGGED * n + i]) * ints[at.CELL_STRIDE]
+    out[place] = F64(work[at.NOW * n + i]).view(np.int64)
+    for column in range(1, species + 1):
+        out[place + column] = int(work[(at.VARIABLES + column) * n + i])
+    work[at.LOGGED * n + i] += 1.0
+
+
+@inline
 def draw(work: Memory, i: int, n: int) -> None:
     first, second = work[at.STREAM * n + i], work[(at.STREAM + 1) * n + i]
     work[at.UNDO * n + i], work[(at.UNDO + 1) * n + i] = first, second

@@ -71,6 +71,8 @@ def hook(source: str, lanes: int) -> int:
     return _address("hook", source, lanes)
 
 
-def driver(lanes: int) -> Callable[..., int]:
+def driver(lanes: int, traced: bool) -> Callable[..., int]:
     """The compiled `lanes.driver`, which takes seven addresses and releases the GIL."""
-    return ctypes.CFUNCTYPE(ctypes.c_int64, *[ctypes.c_void_p] * 7)(_address("driver", lanes))
+    return ctypes.CFUNCTYPE(ctypes.c_int64, *[ctypes.c_void_p] * 7)(
+        _address("driver", lanes, traced)
+    )

@@ -59,7 +59,7 @@ def free_memory(device: torch.device) -> float:
     return min(limits)
 
 
-def require_memory(size: int, shape: str, device: torch.device) -> None:
+def require_memory(size: float, shape: str, device: torch.device) -> None:
     if size > 2**24 and size > (free := free_memory(device)):
         raise SimulationError(
             f"the result ({shape}) needs {size / 1e9:,.1f} GB of memory, and {device} has "

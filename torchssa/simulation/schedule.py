@@ -1,21 +1,16 @@
 """Running blocks on worker threads, while the caller's thread shows progress and hears Ctrl-C."""
 
-import importlib.util
-import sys
-import time
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from concurrent.futures import FIRST_EXCEPTION, ThreadPoolExecutor, wait
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack
 
 import torch
 
-from torchssa.simulation.job import Block, Engine, Job
-from torchssa.simulation.recording import Recording
+from torchssa.simulation.job import Block, Engine, Job, Sink
+from torchssa.simulation.progress import progress_bar
 
 #: Working memory for one block, in bytes.
 CPU_BLOCK, DEVICE_BLOCK = 2**24, 2**30
-#: Seconds before a progress bar appears unasked.
-PATIENCE = 1.5
 
 
 def _blocks(cells: int, threads: int, most: int) -> Iterator[slice]:
@@ -29,9 +24,7 @@ def _blocks(cells: int, threads: int, most: int) -> Iterator[slice]:
         first = last
 
 
-def run(
-    job: Job, engine: Engine, recording: Recording, threads: int, progress: bool | None
-) -> None:
+def run(job: Job, engine: Engine, recording: Sink, threads: int, progress: bool | None) -> None:
     cells, on_cpu = len(recording.events), job.device.type == "cpu"
     room = (CPU_BLOCK if on_cpu else DEVICE_BLOCK) // (
         engine.bytes_per_cell + recording.bytes_per_cell
@@ -57,7 +50,10 @@ def run(
                     engine.run(running[worker])
                 finished[worker] += len(running.pop(worker).events)
 
-    with _bar(cells, progress) as show, ThreadPoolExecutor(threads) as pool:
+    with (
+        progress_bar(f"Simulating {cells:,} cells", cells, progress) as show,
+        ThreadPoolExecutor(threads) as pool,
+    ):
         try:
             workers = {pool.submit(work, worker) for worker in range(threads)}
             while workers:
@@ -67,26 +63,3 @@ def run(
                 show(sum(finished) + sum(block.done for block in list(running.values())))
         finally:
             job.stop.set()
-
-
-@contextmanager
-def _bar(cells: int, wanted: bool | None) -> Iterator[Callable[[float], None]]:
-    """Shows how many cells are done. Unasked, only on a terminal or in a notebook."""
-    watched = (sys.stderr and sys.stderr.isatty()) or "ipykernel" in sys.modules
-    shown = wanted or (wanted is None and watched and importlib.util.find_spec("rich"))
-    due = time.monotonic() + (0 if wanted else PATIENCE)
-    with ExitStack() as context:
-        bar = None
-
-        def show(done: float) -> None:
-            nonlocal bar
-            if bar is None and shown and time.monotonic() >= due:
-                from rich.console import Console
-                from rich.progress import Progress
-
-                bar = Progress(console=Console(stderr=True), transient=not wanted)
-                context.enter_context(bar).add_task(f"Simulating {cells:,} cells", total=cells)
-            if bar is not None:
-                bar.update(bar.task_ids[0], completed=done)
-
-        yield show

@@ -1,0 +1,1 @@
+"""The block sampler and its posterior. Every tensor has a leading axis of chains."""

@@ -1,0 +1,125 @@
+"""Blocks that update a population's mean and covariance.
+
+The mean has a normal prior. The covariance has Huang and Wand's (2013): each standard deviation is
+half-t with two degrees of freedom, and each correlation is uniform. It is an inverse Wishart whose
+diagonal scale is itself drawn, so every conditional is a standard distribution.
+"""
+
+from collections.abc import Sequence
+
+import torch
+
+from torchssa.inference.adaptation import Walk
+from torchssa.inference.priors import Priors
+from torchssa.inference.state import State
+from torchssa.model.priors import Prior
+
+#: The scale of the prior on each standard deviation of logarithms, and its degrees of freedom.
+SD_SCALE, _FREEDOM = 2.5, 2.0
+
+
+class Population:
+    """The prior of the cell names in `part`, which vary together."""
+
+    def __init__(self, part: slice, means: Sequence[Prior], device: torch.device) -> None:
+        self.part, self.size = part, len(means)
+        self.centre, spread = torch.tensor(
+            [p.args for p in means], dtype=torch.float64, device=device
+        ).T
+        self.precision = spread**-2
+
+    def log_prob(self, mean: torch.Tensor, covariance: torch.Tensor) -> torch.Tensor:
+        """The log prior density, [chains], up to a constant. Not a number unless positive definite."""
+        mean, covariance = mean[:, self.part], covariance[:, self.part, self.part]
+        root, failed = torch.linalg.cholesky_ex(covariance)
+        inverse = torch.linalg.inv_ex(covariance)[0].diagonal(dim1=1, dim2=2)
+        terms = (
+            -0.5 * self.precision * (mean - self.centre) ** 2
+            - (_FREEDOM + 2 * self.size) * root.diagonal(dim1=1, dim2=2).log()
+            - (_FREEDOM + self.size) / 2 * (_FREEDOM * inverse + SD_SCALE**-2).log()
+        )
+        return terms.sum(1).masked_fill(failed != 0, torch.nan)
+
+
+class ConditionalPopulation:
+    """Draws the covariance given the mean, then the mean given the covariance."""
+
+    def __init__(self, population: Population) -> None:
+        self._population = population
+        self._rows = torch.arange(population.size, device=population.centre.device)
+
+    def step(self, state: State, gain: float) -> None:
+        prior, part = self._population, self._population.part
+        logs = state.cells[:, part].log()
+        chains, size, cells = logs.shape
+        inverse = torch.linalg.inv_ex(state.covariance[:, part, part])[0].diagonal(dim1=1, dim2=2)
+        scales = state.gamma(torch.full_like(inverse, (_FREEDOM + size) / 2))
+        scales = scales / (_FREEDOM * inverse + SD_SCALE**-2)
+        centred = logs - state.mean[:, part, None]
+        scatter = centred @ centred.mT + torch.diag_embed(2 * _FREEDOM * scales)
+
+        # Bartlett's triangular root of a standard Wishart matrix.
+        freedom = (_FREEDOM + size - 1 + cells - self._rows).double().expand(chains, -1)
+        bartlett = state.normal(chains, size, size).tril(-1)
+        bartlett += torch.diag_embed((2 * state.gamma(freedom / 2)).sqrt())
+        half = torch.linalg.solve_triangular(
+            bartlett, torch.linalg.cholesky_ex(scatter)[0].mT, upper=False
+        )
+        covariance, mean = state.covariance.clone(), state.mean.clone()
+        covariance[:, part, part] = half.mT @ half
+
+        precision = torch.linalg.inv_ex(covariance[:, part, part])[0]
+        pull = precision @ logs.sum(2, keepdim=True) + (prior.precision * prior.centre)[:, None]
+        root = torch.linalg.cholesky_ex(cells * precision + prior.precision.diag())[0]
+        whitened = torch.linalg.solve_triangular(root, pull, upper=False) + state.normal(
+            chains, size, 1
+        )
+        mean[:, part] = torch.linalg.solve_triangular(root.mT, whitened, upper=True)[..., 0]
+        state.set_population(mean, covariance)
+
+    def retune(self) -> None:
+        pass
+
+
+class CarriedCells:
+    """Moves one name's mean and spread, and the shared unknowns, carrying every cell along.
+
+    Where each cell says little about its own value, or only a product with a shared rate is
+    determined, the conditional draws creep. Holding the cells' standard scores fixed does not.
+    """
+
+    def __init__(self, state: State, index: int, population: Population, priors: Priors) -> None:
+        self._index, self._population, self._priors = index, population, priors
+        self._walk = Walk(len(state.names) + 2, state.fit)
+
+    def step(self, state: State, gain: float) -> None:
+        j, population = self._index, self._population
+        centre, log_sd = state.mean[:, j, None], 0.5 * state.covariance[:, j, j, None].log()
+        now = torch.cat([self._priors.unconstrained(state.shared), centre, log_sd], 1)
+        new = self._walk.propose(state, now)
+        shared, ratio = self._priors.constrained(new[:, :-2])
+        ratio = ratio - self._priors.constrained(now[:, :-2])[1]
+
+        stretch = torch.ones_like(state.mean)
+        stretch[:, j, None] = (new[:, -1:] - log_sd).exp()
+        cells, mean = state.cells.clone(), state.mean.clone()
+        mean[:, j] = new[:, -2]
+        cells[:, j] = (mean[:, j, None] + stretch[:, j, None] * (cells[:, j].log() - centre)).exp()
+        covariance = state.covariance * stretch[:, None] * stretch[..., None]
+        # Stretching one name scales its variance twice over, and each covariance once.
+        ratio = ratio + (population.size + 1) * stretch[:, j].log()
+        ratio = (
+            ratio
+            + population.log_prob(mean, covariance)
+            - population.log_prob(state.mean, state.covariance)
+        )
+
+        accepted = state.try_chains(shared, ratio, cells)
+        state.set_population(
+            torch.where(accepted[:, None], mean, state.mean),
+            torch.where(accepted[:, None, None], covariance, state.covariance),
+        )
+        self._walk.learn(now, accepted, gain)
+
+    def retune(self) -> None:
+        self._walk.retune()

@@ -1,0 +1,93 @@
+"""Simulating from a posterior."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import torch
+
+from torchssa.data.cohort import Cohort
+from torchssa.likelihoods.population import all_moment_names, moments, varying_names
+from torchssa.model.model import Model
+from torchssa.simulation import arguments
+from torchssa.simulation.plan import DEFAULT_CELLS
+from torchssa.simulation.simulate import simulate
+
+
+def _cell_settings(
+    model: Model,
+    draws: Mapping[str, torch.Tensor],
+    cells: int,
+    homogenise: bool,
+    options: dict[str, Any],
+) -> dict[str, Any]:
+    """`options`, with each cell's values added under a draw of its own. The user's own values win."""
+    seed = arguments.seed(options.get("seed"))
+    rng = np.random.default_rng([seed, 1])
+    flat = {name: values.flatten().cpu().numpy() for name, values in draws.items()}
+    picks = rng.integers(len(next(iter(flat.values()))), size=cells)
+    values = {name: own[picks] for name, own in flat.items() if name in model.parameters}
+
+    names = varying_names(model)
+    fixed = moments(model, names, {}, torch.device("cpu"))
+    mean, covariance = (np.repeat(tensor.numpy()[None], cells, 0) for tensor in fixed)
+    for key, inside in all_moment_names(model).items():
+        at = [names.index(name) for name in inside]
+        if key in flat and len(at) == 1:
+            mean[:, at[0]] = flat[key][picks]
+        elif key in flat:
+            covariance[:, at[0], at[1]] = covariance[:, at[1], at[0]] = flat[key][picks]
+    if homogenise:
+        own = np.exp(mean + covariance.diagonal(axis1=1, axis2=2) / 2)
+        own = np.broadcast_to(np.exp(np.log(own).mean(0)), own.shape)
+    else:
+        own = np.exp(
+            mean + (np.linalg.cholesky(covariance) @ rng.standard_normal((*mean.shape, 1)))[..., 0]
+        )
+    values |= {
+        n: np.rint(v) if n in model.species else v for n, v in zip(names, own.T, strict=True)
+    }
+
+    settings = options | {"seed": seed}
+    for keyword, known in (("parameters", model.parameters), ("initial", model.species)):
+        settings[keyword] = {n: v for n, v in values.items() if n in known} | dict(
+            options.get(keyword) or {}
+        )
+    return settings
+
+
+def predict(
+    model: Model, draws: Mapping[str, torch.Tensor], times: Any, cells: int | None, homogenise: bool,
+    options: dict[str, Any],
+) -> Cohort:  # fmt: skip
+    given = arguments.given_values(model, options.get("parameters"), options.get("initial"))
+    cells = arguments.cohort_size(cells, given, DEFAULT_CELLS)
+    return simulate(model, times, cells, **_cell_settings(model, draws, cells, homogenise, options))
+
+
+def split_variance(
+    model: Model, draws: Mapping[str, torch.Tensor], times: Any, cells: int, options: dict[str, Any]
+) -> pd.DataFrame:
+    """Twins share their extrinsic values, so their covariance is the extrinsic variance.
+
+    It is taken at the posterior mean, so that uncertainty is not counted as variability.
+    """
+    means = {name: values.mean() for name, values in draws.items()}
+    settings = _cell_settings(model, means, arguments.whole(cells, "cells", 2), False, options)
+    first = simulate(model, times, cells, **settings)
+    second = simulate(model, times, cells, **settings | {"seed": settings["seed"] ^ 1})
+    tables = {}
+    for name in first:
+        a, b = (twin[name].double().cpu() for twin in (first, second))
+        total, intrinsic = (a.var(0) + b.var(0)) / 2, (a - b).var(0) / 2
+        columns = {
+            "mean": (a + b).mean(0) / 2,
+            "total": total,
+            "intrinsic": intrinsic,
+            "extrinsic": total - intrinsic,
+        }
+        tables[name] = pd.DataFrame(
+            {k: v.numpy() for k, v in columns.items()}, first.times.cpu().numpy()
+        )
+    return pd.concat(tables, names=["species", "time"])

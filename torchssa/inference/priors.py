@@ -1,0 +1,83 @@
+"""The priors of the shared unknowns, as Pyro distributions."""
+
+import math
+from collections import defaultdict
+from collections.abc import Sequence
+
+import pyro.distributions
+import torch
+
+from torchssa.model.errors import ModelError
+from torchssa.model.model import Model
+from torchssa.model.priors import Prior
+
+#: The standard deviation of a logarithm that has no prior: 95% lies within a factor of 18,000.
+WIDE = 5.0
+
+
+def prior_of(model: Model, name: str) -> Prior:
+    if name in model.priors:
+        return model.priors[name]
+    value = model.parameters[name]
+    if isinstance(value, str) or value <= 0:
+        raise ModelError(
+            f"{name!r} is {value} in the model, so a prior on its logarithm has no centre. "
+            "Give it a positive value, or a prior under 'priors'."
+        )
+    return Prior("LogNormal", (math.log(value), WIDE))
+
+
+class Priors:
+    """Independent priors on the columns of [chains, names]. Those of one family are one batch."""
+
+    def __init__(self, priors: Sequence[Prior], device: torch.device) -> None:
+        families = defaultdict(list)
+        for column, prior in enumerate(priors):
+            families[prior.family].append(column)
+        self._batches = []
+        for family, columns in families.items():
+            args = torch.tensor(
+                [priors[j].args for j in columns], dtype=torch.float64, device=device
+            )
+            distribution = getattr(pyro.distributions, family)(*args.T, validate_args=False)
+            transform = torch.distributions.biject_to(distribution.support)
+            self._batches.append((torch.tensor(columns, device=device), distribution, transform))
+
+        def gamma(prior: Prior) -> tuple[float, ...]:
+            # Any other prior is left to the acceptance step; a little shape keeps the draw proper.
+            return {"Gamma": prior.args, "Exponential": (1.0, *prior.args)}.get(
+                prior.family, (0.3, 0.0)
+            )
+
+        #: The Gamma density, as shape and rate, that stands in for each prior in a conditional draw.
+        self.shape, self.rate = (
+            torch.tensor([gamma(p) for p in priors], dtype=torch.float64, device=device)
+            .reshape(-1, 2)
+            .T
+        )
+
+    def log_prob(self, values: torch.Tensor) -> torch.Tensor:
+        """[chains, names]; minus infinity outside the support."""
+        found = torch.empty_like(values)
+        for columns, distribution, _ in self._batches:
+            own = values.index_select(1, columns)
+            inside = distribution.support.check(own)
+            found.index_copy_(
+                1, columns, torch.where(inside, distribution.log_prob(own), -torch.inf)
+            )
+        return found
+
+    def unconstrained(self, values: torch.Tensor) -> torch.Tensor:
+        found = torch.empty_like(values)
+        for columns, _, transform in self._batches:
+            found.index_copy_(1, columns, transform.inv(values.index_select(1, columns)))
+        return found
+
+    def constrained(self, free: torch.Tensor) -> tuple[torch.Tensor, torch.Tensor]:
+        """The values, and the log prior density of `free`, [chains]."""
+        values, slopes = torch.empty_like(free), torch.empty_like(free)
+        for columns, _, transform in self._batches:
+            own = free.index_select(1, columns)
+            values.index_copy_(1, columns, mapped := transform(own))
+            slopes.index_copy_(1, columns, transform.log_abs_det_jacobian(own, mapped))
+        return values, (self.log_prob(values) + slopes).sum(1)

@@ -1,0 +1,58 @@
+"""Running the blocks: warm-up, in which they adapt, and then the draws."""
+
+from collections.abc import Callable, Sequence
+
+import torch
+
+from torchssa.inference.state import Block, State
+
+#: Iterations between the likelihood's reviews, the only times at which the host waits for a device.
+REVIEW_EVERY = 50
+#: The most values of cells to keep, over all chains and draws.
+MAX_CELL_VALUES = 10_000_000
+#: Where in warm-up the proposals take a new shape.
+_WINDOWS = (0.1, 0.2, 0.35, 0.55, 0.85)
+
+
+class Sampler:
+    def __init__(self, state: State, blocks: Sequence[Block]) -> None:
+        self.state, self._blocks, self.iterations = state, blocks, 0
+
+    def iterate(self, gain: float = 0.0) -> None:
+        for block in self._blocks:
+            block.step(self.state, gain)
+
+    def _advance(self, gain: float, show: Callable[[float], None]) -> None:
+        self.iterate(gain)
+        self.iterations += 1
+        show(self.iterations)
+        if self.iterations % REVIEW_EVERY == 0 or (self.iterations < REVIEW_EVERY and gain):
+            self.state.review()
+
+    def warm_up(self, iterations: int, show: Callable[[float], None]) -> None:
+        ends, since = {int(share * iterations) for share in _WINDOWS}, 0
+        for done in range(1, iterations + 1):
+            since += 1
+            self._advance(since**-0.5, show)
+            if done in ends:
+                since = 0
+                for block in self._blocks:
+                    block.retune()
+
+    def draw(
+        self, draws: int, thin: int, show: Callable[[float], None]
+    ) -> tuple[torch.Tensor, torch.Tensor]:
+        """The shared values, means and covariances side by side, [chains, draws, all of them], and
+        the cells at evenly spaced draws, [chains, kept, names, cells]."""
+        state = self.state
+        every = -(-draws * max(state.cells.numel(), 1) // MAX_CELL_VALUES)
+        width = state.shared.shape[1] + state.mean.shape[1] * (1 + state.mean.shape[1])
+        rows = state.shared.new_empty(draws, state.chains, width)
+        cells = state.cells.new_empty(-(-draws // every), *state.cells.shape)
+        for index in range(draws):
+            for _ in range(thin):
+                self._advance(0.0, show)
+            torch.cat([state.shared, state.mean, state.covariance.flatten(1)], 1, out=rows[index])
+            if index % every == 0:
+                cells[index // every] = state.cells
+        return rows.transpose(0, 1), cells.transpose(0, 1)

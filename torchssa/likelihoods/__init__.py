@@ -1,0 +1,1 @@
+"""The probability of data under a model, in torch."""

@@ -1,0 +1,292 @@
+"""The likelihood of event paths.
+
+A cell's log density is the sum, over its jumps, of the log of the total propensity that explains
+the jump, less the integral of all propensities up to the end. Each propensity is split into a
+*coefficient*, which holds only free parameters, and the rest. Slot 0 gathers all that no
+coefficient multiplies, and each coefficient has a slot for its exposure.
+"""
+
+from collections.abc import Collection, Sequence
+
+import numpy as np
+import torch
+
+from torchssa.data.paths import Paths
+from torchssa.likelihoods.protocol import CellValues, Values
+from torchssa.likelihoods.record import Record
+from torchssa.likelihoods.slots import Entry, Slots
+from torchssa.likelihoods.terms import Exposure, Tensors, columns_of, distinct_sum
+from torchssa.model.algebra import factors, mentions
+from torchssa.model.errors import within
+from torchssa.model.evaluation import Evaluator, evaluate
+from torchssa.model.expression import (
+    INFINITY,
+    ONE,
+    Expr,
+    apply,
+    combine,
+    substitute,
+    symbol,
+    symbols,
+    where,
+)
+from torchssa.model.model import Model
+
+
+class PathLikelihood:
+    """`shared` parameters and `varying` parameters and species are free; the rest are the model's."""
+
+    def __init__(
+        self,
+        model: Model,
+        data: Paths,
+        shared: Collection[str],
+        varying: Sequence[str],
+        device: torch.device,
+    ) -> None:
+        counts = [name for name in varying if name in model.species]
+        self._record = record = Record(model, data, {*shared, *varying}, counts)
+        self.units, self.device = data.cells, device
+        self._symbols = {name: symbol(name) for name in (*shared, *varying)}
+        # In a law a species is its count; as a free name it is its draw.
+        self._symbols |= {name: symbol(f"#drawn {name}") for name in counts}
+        self._draws = {symbol(name): self._symbols[name] for name in counts}
+        self._free = set(self._symbols.values())
+        meaning = {name: substitute(value, self._draws) for name, value in record.meaning.items()}
+        self._laws = [substitute(reaction.propensity, meaning) for reaction in model.reactions]
+
+        parameters = self._free - set(self._draws.values())
+        reactions = sorted(index for channel in record.channels.values() for index in channel)
+        self._parts = {index: _split(self._laws[index], parameters) for index in reactions}
+        self._coefficients = list(dict.fromkeys(c for c, _ in self._parts.values() if c is not ONE))
+        self._coefficient_values = Evaluator(self._coefficients, device)
+        self._exposures = {}
+        for index, (_, rest) in self._parts.items():
+            with within(f"reaction {model.reactions[index].name!r}"):
+                self._exposures[index] = Exposure(record, rest, self._free, device)
+        self._entries = [*self._jumps(), *self._constraints()]
+        self.cells = self._cell_values(varying)
+        self._least = {
+            self._symbols[name]: least
+            for name, least in zip(varying, self.cells.least, strict=True)
+            if name in counts
+        }
+        self._reviewed = False
+        self._find_rates(shared)
+
+    def _jumps(self) -> list[Entry]:
+        record, entries = self._record, []
+        events = np.zeros((len(self._coefficients), self.units))
+        for number, channel in enumerate(record.channels.values()):
+            rows = np.flatnonzero(record.channel == number)
+            live = np.stack([self._may_fire(index, rows) for index in channel])
+            alone = live.sum(0) == 1
+            for index, own in zip(channel, live, strict=True):
+                coefficient, rest = self._parts[index]
+                entries.append(self._log_sum(rest, rows[own & alone]))
+                if coefficient is not ONE:
+                    fired = np.bincount(record.cell[rows[own & alone]], minlength=self.units)
+                    events[self._coefficients.index(coefficient)] += fired
+            entries.append(
+                self._log_sum(combine("add", (self._laws[k] for k in channel)), rows[~alone])
+            )
+        self._events = torch.as_tensor(events, device=self.device)
+        return [entry for entry in entries if entry[2].size]
+
+    def _may_fire(self, index: int, rows: np.ndarray) -> np.ndarray:
+        """False in the rows where a factor that holds no free name is zero."""
+        known = combine(
+            "mul", (f for f in factors(self._laws[index])[0] if not mentions(f, self._free))
+        )
+        return np.broadcast_to(
+            evaluate([known], columns_of(self._record, known, rows))[0] != 0, len(rows)
+        )
+
+    def _log_sum(self, expr: Expr, rows: np.ndarray) -> Entry:
+        return (
+            0,
+            1.0,
+            distinct_sum(self._record, apply("log", expr), rows, np.ones(len(rows)), self.device),
+        )
+
+    def _constraints(self) -> list[Entry]:
+        """Hidden counts are whole and never negative, and the draws agree with the data."""
+        record, entries = self._record, []
+        tests = []
+        for lowest in record.lowest.values():
+            lowest = substitute(lowest, self._draws)
+            tests.append(
+                (lowest > -1e-6) & (apply("abs", lowest - apply("floor", lowest + 0.5)) < 1e-6)
+            )
+        for name, value in record.draws.items():
+            tests.append(apply("abs", substitute(value, self._draws) - self._symbols[name]) < 1e-6)
+        for test in tests:
+            rows, ones = record.offsets[:-1], np.ones(self.units)
+            entries.append(
+                (0, 1.0, distinct_sum(record, where(test, 0, -INFINITY), rows, ones, self.device))
+            )
+        return entries
+
+    def _cell_values(self, varying: Sequence[str]) -> CellValues:
+        record, solved = self._record, self._record.recovery.solved
+        least = np.zeros((len(varying), self.units))
+        directions = np.zeros((len(record.recovery.open), len(varying)))
+        for direction, name in zip(directions, record.recovery.open, strict=True):
+            direction[varying.index(name)] = 1
+            for (kind, other), equation in solved.items():
+                weights = {key: weight for key, weight in equation.items() if key[0] == "draw"}
+                weight = float(weights.get(("draw", name), 0))
+                if kind == "draw":
+                    direction[varying.index(other)] = weight
+                if weight > 0 and len(weights) == 1:
+                    known = record.by_cell[
+                        symbol(f"#{'draw' if kind == 'draw' else 'least'} {other}")
+                    ]
+                    row = varying.index(name)
+                    least[row] = np.maximum(least[row], np.ceil(-known / weight - 1e-6))
+        at_least = {symbol(name): least[varying.index(name)] for name in record.recovery.open}
+        for name, value in record.draws.items():
+            least[varying.index(name)] = evaluate([value], record.by_cell | at_least)[0]
+        whole = tuple(name in record.model.species for name in varying)
+        tensors = (torch.as_tensor(array, device=self.device) for array in (directions, least))
+        return CellValues(tuple(varying), whole, *tensors)
+
+    def _find_rates(self, shared: Collection[str]) -> None:
+        """The shared names that occur only as plain factors of coefficients."""
+        elsewhere = {name for _, _, part in self._entries for name in part.inputs}
+        elsewhere |= {name for exposure in self._exposures.values() for name in exposure.inputs}
+        #: The free names that the likelihood depends on.
+        self.used = {
+            n for n, s in self._symbols.items() if s in {*elsewhere, *symbols(*self._coefficients)}
+        }
+        holds = {}
+        for name in shared:
+            own = symbol(name)
+            within_it = [
+                [f for f in above if mentions(f, {own})]
+                + [ONE for f in below if mentions(f, {own})]
+                for above, below in map(factors, self._coefficients)
+            ]
+            if own not in elsewhere and any(within_it) and all(f in ([], [own]) for f in within_it):
+                holds[name] = np.array([bool(found) for found in within_it], float)
+        self.rates: list[list[str]] = []
+        for name, mask in holds.items():
+            apart = (
+                group for group in self.rates if not any(mask @ holds[other] for other in group)
+            )
+            if (group := next(apart, None)) is None:
+                self.rates.append(group := [])
+            group.append(name)
+        masks = [
+            torch.as_tensor(np.stack([holds[n] for n in g]), device=self.device) for g in self.rates
+        ]
+        self._groups = [(mask, mask @ self._events.sum(1)) for mask in masks]
+
+    def _named(self, values: Values) -> Tensors:
+        return {
+            own: values[name].round() if own in self._least else values[name]
+            for name, own in self._symbols.items()
+        }
+
+    def review(self, values: Values, tabulate: bool = True) -> bool:
+        named, changed = self._named(values), not self._reviewed
+        entries = list(self._entries)
+        for index, exposure in self._exposures.items():
+            with within(f"reaction {self._record.model.reactions[index].name!r}"):
+                if exposure.inputs or not self._reviewed:
+                    changed |= exposure.review(named)
+            coefficient = self._parts[index][0]
+            slot = 0 if coefficient is ONE else 1 + self._coefficients.index(coefficient)
+            entries.append((slot, 1.0 if slot else -1.0, exposure.sum))
+        if changed:
+            zeros = self._events.new_zeros(self.units)
+            # A count that moves with another can fall below its own `least`.
+            steady = (self.cells.directions >= 0).all()
+            self._slots = Slots(
+                entries, 1 + len(self._coefficients), self._least if steady else {}, zeros
+            )
+        self._reviewed = True
+        if tabulate:
+            self._slots.tabulate(named)
+        return changed
+
+    def _evaluate(self, values: Values) -> tuple[torch.Tensor, torch.Tensor]:
+        """The slots, and the coefficients as [coefficients, chains, 1 or cells]."""
+        named = self._named(values)
+        slots, found = self._slots(named), self._coefficient_values(named)
+        return slots, torch.stack(torch.broadcast_tensors(*found)) if found else slots[:0]
+
+    def log_density(self, values: Values) -> torch.Tensor:
+        slots, coefficients = self._evaluate(values)
+        total = slots[0] - (coefficients * slots[1:]).sum(0)
+        if coefficients.shape[2] == 1 and not coefficients.requires_grad:
+            # One product in place of a logarithm for every cell. Zero events of a zero rate add 0.
+            total = total + coefficients[..., 0].log().clamp_(min=-1e305).T @ self._events
+        else:
+            events = self._events[:, None]
+            logs = torch.where((events > 0) | (coefficients < 0), coefficients, 1.0).log()
+            total = total + (logs * events).sum(0)
+        return torch.where(total > -1e304, total, -torch.inf)
+
+    def statistics(self, values: Values, group: int) -> tuple[torch.Tensor, torch.Tensor]:
+        unit = dict.fromkeys(self.rates[group], self._events.new_ones(1, 1))
+        slots, coefficients = self._evaluate({**values, **unit})
+        mask, events = self._groups[group]
+        return events, (mask @ (coefficients * slots[1:]).sum(2)).T
+
+    def fault(self, values: Values, unit: int) -> str:
+        record = self._record
+        named = {
+            name: own[0, unit if own.shape[1] > 1 else 0].detach().cpu().numpy()
+            for name, own in self._named(values).items()
+        }
+        rows = np.arange(record.offsets[unit], record.offsets[unit + 1])
+
+        def along(expr: Expr) -> np.ndarray:
+            return np.broadcast_to(
+                evaluate([expr], columns_of(record, expr, rows) | named)[0], len(rows)
+            )
+
+        for name in record.lowest:
+            counts = along(substitute(record.meaning[symbol(name)], self._draws))
+            for row in np.flatnonzero((counts < 0) | (np.abs(counts - np.rint(counts)) > 1e-6))[:1]:
+                place = (
+                    record.place(rows[row] - 1) if row else f"cell {record.labels[unit]} at t = 0"
+                )
+                return (
+                    f"{place}: the conserved total leaves {counts[row]:g} of the hidden {name!r}."
+                )
+        laws, reactions = [along(law) for law in self._laws], record.model.reactions
+        channels = list(record.channels.values())
+        for row, number in enumerate(record.channel[rows]):
+            for reaction, law in zip(reactions, laws, strict=True):
+                if not 0 <= law[row] < np.inf:
+                    return f"{record.place(rows[row])}: reaction {reaction.name!r} has the propensity {law[row]:g}."
+            if number >= 0 and not any(laws[index][row] > 0 for index in channels[number]):
+                names = " or ".join(repr(reactions[index].name) for index in channels[number])
+                return f"{record.place(rows[row])}: it needs reaction {names}, whose propensity is zero then."
+        return (
+            f"cell {record.labels[unit]}: a propensity is negative between two jumps, or its "
+            "totals do not agree with its first row."
+        )
+
+
+def _split(law: Expr, parameters: set[Expr]) -> tuple[Expr, Expr]:
+    """The factors that mention free parameters and nothing else, and the rest."""
+    above, below = factors(law)
+
+    def part(wanted: bool) -> Expr:
+        top, bottom = (
+            combine(
+                "mul",
+                (
+                    f
+                    for f in side
+                    if (bool(symbols(f)) and parameters.issuperset(symbols(f))) == wanted
+                ),
+            )
+            for side in (above, below)
+        )
+        return top / bottom
+
+    return part(True), part(False)

@@ -1,0 +1,129 @@
+"""Integrating a propensity over the intervals of paths, where it depends on time.
+
+Time is cut into panels on which Gauss-Legendre quadrature is accurate. A switch or kink whose
+time depends on a parameter or a count cannot be a panel's edge; `cuts` finds those, and each
+interval is split at them afresh in every evaluation.
+"""
+
+from collections.abc import Collection, Mapping
+
+import numpy as np
+
+from torchssa.model.algebra import affine, mentions
+from torchssa.model.errors import ModelError
+from torchssa.model.evaluation import Evaluator
+from torchssa.model.expression import COMPARISONS, TIME, ZERO, Expr, symbol, symbols, walk
+from torchssa.model.intervals import bounds
+
+ORDER = 6
+NODES, WEIGHTS = (part / 2 for part in np.polynomial.legendre.leggauss(ORDER))
+NODES += 0.5
+TOLERANCE = 1e-13
+MAX_PANELS = 100_000
+
+_FROM, _TO = symbol("#from"), symbol("#to")
+
+
+def cuts(law: Expr, free: Collection[Expr]) -> tuple[list[Expr], list[float]]:
+    """The times at which `law` switches or kinks: those that are formulas, and those that are numbers."""
+    moving, fixed = [], []
+    for expr in walk([law]):
+        if expr.op == "curve":
+            fixed += (
+                expr.value.breaks if expr.value.coefficients[:, 2:].any() else expr.value.knots
+            ).tolist()
+        elif expr.op in (*COMPARISONS, "min", "max", "abs", "floor", "ceil") and mentions(
+            expr, {TIME}
+        ):
+            inside = expr.args[0] - expr.args[1] if len(expr.args) == 2 else expr.args[0]
+            line = None if expr.op in ("floor", "ceil") else affine(inside, TIME)
+            if line and line[0] is not ZERO:
+                time = -line[1] / line[0]
+                fixed += [time.value] if time.op == "number" else []
+                moving += [] if time.op == "number" else [time]
+            elif expr.op not in ("min", "max", "abs") and (others := set(symbols(inside)) - {TIME}):
+                names = sorted(str(found.value) for found in (others & set(free)) or others)
+                raise ModelError(
+                    f"its rate jumps at times that depend on {names[0]!r} other than through a "
+                    "comparison that is a straight line in t, such as t > t0."
+                )
+    return list(dict.fromkeys(moving)), fixed
+
+
+def is_stepwise(law: Expr) -> bool:
+    """Whether `law` is constant in time between its cuts."""
+
+    def stop(expr: Expr) -> bool:
+        return expr.op in COMPARISONS or (expr.op == "curve" and expr.value.is_step)
+
+    return TIME not in walk([law], stop) and all(
+        affine(expr.args[0] - expr.args[1], TIME) for expr in walk([law]) if expr.op in COMPARISONS
+    )
+
+
+def refine(
+    law: Expr, moving: list[Expr], edges: np.ndarray, samples: Mapping[Expr, np.ndarray]
+) -> np.ndarray:
+    """`edges` with panels halved until each suits `law` at all the `samples`, [samples, 1, 1] each."""
+    value, cut_times = Evaluator([law]), Evaluator(moving)(samples)
+    enclosure = Evaluator(bounds([law], {TIME: (_FROM, _TO)})[0])
+    count = max([1, *map(len, samples.values())])
+    splits = np.sort(
+        np.nan_to_num([np.broadcast_to(t, (count, 1, 1)) for t in (-np.inf, *cut_times, np.inf)]), 0
+    )
+
+    def integral(low: np.ndarray, high: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Over each panel, [samples, panels], and the largest value met."""
+        total, peak = np.zeros((2, count, len(low)))
+        for left, right in zip(splits, splits[1:], strict=False):
+            a, b = left.clip(low[:, None], high[:, None]), right.clip(low[:, None], high[:, None])
+            found = np.where(b > a, value({**samples, TIME: a + (b - a) * NODES})[0], 0)
+            total += (found * (b - a) * WEIGHTS).sum(-1)
+            peak = np.maximum(peak, found.max(-1))
+        return total, peak
+
+    end, low, high = edges[-1], edges[:-1], edges[1:]
+    found, scale = [edges], np.zeros((count, 1))
+    with np.errstate(all="ignore"):
+        while len(low):
+            middle = (low + high) / 2
+            (whole, _), (left, first), (right, second) = (
+                integral(*ends) for ends in ((low, high), (low, middle), (middle, high))
+            )
+            scale = np.fmax(scale, np.nansum(np.abs(left + right), 1, keepdims=True))
+            allowed = TOLERANCE * scale * np.maximum((high - low) / end, 0.01) + 1e-300
+            rough = np.abs(whole - left - right) > allowed
+            # Nodes can miss a narrow pulse or a last-moment switch, but interval bounds cannot.
+            inner = {_FROM: np.nextafter(low, np.inf)[:, None], _TO: np.nextafter(high, 0)[:, None]}
+            top = np.broadcast_to(enclosure({**samples, **inner})[1], (count, len(low), 1))[..., 0]
+            unseen = (top - 4 * np.maximum(first, second)) * (high - low)
+            rough |= (unseen > 1e3 * allowed) & (unseen < np.inf) & (not moving)
+            for ends, inside in ((inner[_FROM], 1), (inner[_TO], -1)):
+                near = ends + inside * NODES[0] / 2 * (high - low)[:, None] * np.array([0, 0.5, 1])
+                f = np.broadcast_to(value({**samples, TIME: near})[0], (count, len(low), 3))
+                a, b = np.abs(f[..., 0] - f[..., 1]), np.abs(f[..., 1] - f[..., 2])
+                jump = np.abs(a - b) * (high - low) * (np.maximum(a, b) > 50 * np.minimum(a, b))
+                rough |= (jump > 1e3 * allowed) & (not moving)
+            split = rough.any(0) & (high - low > 1e-13 * end)
+            found.append(middle[split])
+            low, high = np.append(low[split], middle[split]), np.append(middle[split], high[split])
+            if sum(map(len, found)) > MAX_PANELS + len(edges):
+                raise ModelError(
+                    f"its rate changes too quickly to integrate on {MAX_PANELS:,} panels."
+                )
+    return np.unique(np.concatenate(found))
+
+
+def segments(
+    start: np.ndarray, end: np.ndarray, edges: np.ndarray
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """The intervals cut at the edges: each piece's interval, start and end."""
+    first = np.searchsorted(edges, start, side="right") - 1
+    pieces = np.maximum(np.searchsorted(edges, end, side="left") - first, 0)
+    interval = np.repeat(np.arange(len(start)), pieces)
+    panel = np.arange(len(interval)) + (first - (np.cumsum(pieces) - pieces))[interval]
+    return (
+        interval,
+        np.maximum(start[interval], edges[panel]),
+        np.minimum(end[interval], edges[panel + 1]),
+    )

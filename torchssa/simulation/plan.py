@@ -1,0 +1,139 @@
+"""A run's checked settings, its cells' values, and the engine that serves it."""
+
+import functools
+import importlib.util
+import warnings
+from typing import Any
+
+import numpy as np
+import torch
+
+from torchssa.model.errors import SimulationError, unknown
+from torchssa.model.expression import Expr, symbol, walk
+from torchssa.model.initial import MAX_CHANGING_COUNT
+from torchssa.model.model import Model
+from torchssa.simulation import arguments, resources, schedule
+from torchssa.simulation.dynamics import dynamics_of
+from torchssa.simulation.job import Engine, Job, Sink
+from torchssa.simulation.population import cell_values
+from torchssa.simulation.program import program_of
+
+METHODS = ("auto", "generated", "table", "torch")
+DEFAULT_CELLS = 1_000
+#: A pass of the tensor method takes thousands of times longer than a kernel's step.
+DEFAULT_MAX_EVENTS, DEFAULT_MAX_EVENTS_TORCH = 10**8, 10**6
+#: The largest network, in operations of one step, that gets the generated selector.
+MOST_GENERATED = 900
+
+
+class Plan:
+    """The arguments are those of `simulate`."""
+
+    def __init__(
+        self, model: Model, cells: Any, seed: Any, device: Any, parameters: Any, initial: Any,
+        method: str, threads: Any, max_events: Any,
+    ) -> None:  # fmt: skip
+        self.model = arguments.model(model)
+        self.given = arguments.given_values(model, parameters, initial)
+        self.cells = arguments.cohort_size(cells, self.given, DEFAULT_CELLS)
+        self.seed = arguments.seed(seed)
+        self.device = resources.usable_device(device)
+        self.method = choose_method(model, method, self.device)
+        self.max_events = _event_limit(model, self.method, max_events)
+        self.threads = arguments.whole(
+            resources.cores() if threads is None else threads, "threads", 1, 4096
+        )
+        if self.device.type != "cpu" or self.method == "torch":
+            self.threads = 1
+        self._own = {name for population in model.variability for name in population.names}
+        self._own |= {name for name, start in model.initial.items() if start.distribution}
+        self._own |= self.given.keys()
+
+    def require_memory(self, numbers: float, shape: str) -> None:
+        """Refuse a result of this many `numbers` a cell if it cannot fit."""
+        size = 8 * self.cells * (numbers + 1 + 2 * len(self._own))
+        resources.require_memory(size, f"{self.cells:,} cells x {shape}", self.device)
+
+    @functools.cached_property
+    def values(self) -> dict[Expr, np.ndarray]:
+        return cell_values(self.model, self.cells, self.seed, self.given)
+
+    def execute(
+        self,
+        times: np.ndarray,
+        columns: list[Expr],
+        sink: Sink,
+        progress: bool | None,
+        traced: bool = False,
+    ) -> None:
+        dynamics = dynamics_of(self.model, self.values, times[-1])
+        job = Job(
+            dynamics, times, self.values, columns, self.seed, self.max_events, self.device, traced
+        )
+        schedule.run(job, _engine(job, self.method), sink, self.threads, progress)
+
+    def extrinsic(self) -> dict[str, torch.Tensor]:
+        """Each value that was given, or that differs between cells, as [cells]."""
+        model = self.model
+        return {
+            name: torch.as_tensor(self.values[symbol(name)])
+            .to(self.device, torch.int64 if name in model.species else torch.float64)
+            .expand(self.cells)
+            for name in (*model.species, *model.parameters)
+            if name in self._own or self.values[symbol(name)].ndim
+        }
+
+
+def choose_method(model: Model, method: str, device: torch.device) -> str:
+    """What "auto" stands for. It never depends on the cohort, so that a seed fixes each cell."""
+    if method not in METHODS:
+        raise SimulationError(unknown("method", method, METHODS))
+    has_kernel = device.type == "cpu" or (
+        device.type == "cuda" and importlib.util.find_spec("numba_cuda") is not None
+    )
+    if method != "torch" and not has_kernel:
+        missing = f"there is no compiled kernel for {device.type}"
+        if device.type == "cuda":
+            missing = (
+                "the fast CUDA kernel needs the 'cuda' extra (pip install '.[cuda]' in a clone)"
+            )
+        if method != "auto":
+            raise SimulationError(f"method={method!r} cannot be used: {missing}.")
+        warnings.warn(f"Using the much slower method='torch': {missing}.", stacklevel=4)
+        return "torch"
+    if method != "auto":
+        return method
+    operations = sum(4 + len(reaction.change) for reaction in model.reactions)
+    if operations <= MOST_GENERATED:
+        operations += len(walk(reaction.propensity for reaction in model.reactions))
+    return "generated" if operations <= MOST_GENERATED else "table"
+
+
+def kernel_source(model: Model) -> str:
+    """The source that is generated for a model on the CPU, for reading."""
+    dynamics = dynamics_of(model, cell_values(model, 1, 0, {}), end=1.0)
+    program = program_of(dynamics, choose_method(model, "auto", torch.device("cpu")))
+    return program.source(program.selector.cpu_lanes)
+
+
+def _event_limit(model: Model, method: str, max_events: float | None) -> int:
+    if max_events is None:
+        return DEFAULT_MAX_EVENTS_TORCH if method == "torch" else DEFAULT_MAX_EVENTS
+    # Within this many firings no count can leave the range that float64 holds exactly.
+    burst = max((count for r in model.reactions for count in r.change.values()), default=1)
+    return min(arguments.whole(max_events, "max_events"), int(MAX_CHANGING_COUNT) // max(burst, 1))
+
+
+def _engine(job: Job, method: str) -> Engine:
+    # Imported here so that each path loads only the compiler that it uses.
+    if method == "torch":
+        from torchssa.simulation.tensor import TensorEngine
+
+        return TensorEngine(job)
+    if job.device.type == "cuda":
+        from torchssa.simulation.cuda import CudaEngine
+
+        return CudaEngine(job, program_of(job.dynamics, method))
+    from torchssa.simulation.cpu import CpuEngine
+
+    return CpuEngine(job, program_of(job.dynamics, method))
