@@ -1,5 +1,7 @@
 """The fixed proposals of Koeppl et al. 2012, section 4.3. Nothing here adapts."""
 
+import itertools
+
 import torch
 
 from torchssa.inference.population_blocks import Population
@@ -11,19 +13,21 @@ WARMUP, DRAWS = 60_000, 90_000
 
 
 class Cells:
-    """Each open total in turn moves by a uniform whole step; the paper moves them together, and sticks.
+    """One open total moves by a uniform whole step, the next in each iteration.
 
-    The paper has no varying rates. They take its step for shared ones.
+    The paper moves them together, which leaves chains stuck. It has no varying rates. They take its step for shared ones.
     """
 
     def __init__(self, state: State) -> None:
         cells = state.likelihood.cells
         self._rates = [j for j, whole in enumerate(cells.whole) if not whole]
         # Each direction's last name is the open total; any others follow from it.
-        self._directions = [(d[:, None], int(d.nonzero()[-1])) for d in cells.directions]
+        self._directions = itertools.cycle(
+            [(d[:, None], int(d.nonzero()[-1])) for d in cells.directions]
+        )
 
     def step(self, state: State, gain: float) -> None:
-        for direction, index in self._directions:
+        for direction, index in itertools.islice(self._directions, 1):
             # One draw gives the whole step, and the place within the new count's bin.
             now = state.cells[:, index].round()
             new = state.uniform(*now.shape).sub_(0.5).mul_(2 * COUNT_STEP + 1).add_(now)
@@ -56,29 +60,26 @@ class Rates:
         pass
 
 
-class Moments:
+class MeanAndCovariance:
     """Every entry of a population's mean and covariance moves together by a normal step."""
 
     def __init__(self, state: State, population: Population) -> None:
         self._population = population
-        inside = torch.zeros_like(state.mean[0])
+        inside = torch.zeros_like(state.moments.mean[0])
         inside[population.part] = 1
         self._sizes = torch.cat(
             [COVARIANCE_SD * torch.outer(inside, inside).tril(), MEAN_SD * inside[None]]
         )
-        self._prior = population.log_prob(state.mean, state.covariance)
+        self._prior = population.log_prob(state.moments)
 
     def step(self, state: State, gain: float) -> None:
         steps = state.normal(state.chains, *self._sizes.shape).mul_(self._sizes)
-        mean, lower = state.mean + steps[:, -1], steps[:, :-1]
-        covariance = state.covariance + lower + lower.tril(-1).mT
-        prior = self._population.log_prob(mean, covariance)
-        before, after = state.population_fit(mean, covariance)
-        accepted = state.accepts(after - before + prior - self._prior)
-        self._prior = torch.where(accepted, prior, self._prior)
-        state.set_population(
-            torch.where(accepted[:, None], mean, state.mean),
-            torch.where(accepted[:, None, None], covariance, state.covariance),
+        mean, lower = state.moments.mean + steps[:, -1], steps[:, :-1]
+        covariance = state.moments.covariance + lower + lower.tril(-1).mT
+        new = state.population(mean, covariance)
+        prior = self._population.log_prob(new)
+        self._prior = torch.where(
+            state.try_population(new, prior - self._prior), prior, self._prior
         )
 
     def retune(self) -> None:

@@ -1,21 +1,39 @@
 """Blocks that update every cell of every chain in one batched step."""
 
+import itertools
+import math
+
 import torch
 
 from torchssa.inference.adaptation import Scale
 from torchssa.inference.state import State
 
+_FARTHEST = 100_000
+
 
 class CountSteps:
-    """Whole steps along one direction of the counts that the data leave open."""
+    """Whole steps along one direction of the counts that the data leave open.
+
+    Every third is a leap to a place drawn evenly in the logarithm of the distance from the least
+    possible count, which brings a far-off chain back in a few tries.
+    """
 
     def __init__(self, state: State, direction: torch.Tensor) -> None:
-        self._direction = direction[:, None]
+        self._direction, self._index = direction[:, None], int(direction.nonzero()[-1])
         self._scale = Scale(state.fit.new_ones(state.likelihood.units), 0.3, least=0.7)
+        self._leaps = itertools.cycle([True, False, False])
 
     def step(self, state: State, gain: float) -> None:
-        # The tangent's heavy tail lets a chain that is far from the others come back.
-        steps = self._scale.size * (3.0 * (state.uniform(*state.fit.shape) - 0.5)).tan()
+        draw = state.uniform(*state.fit.shape)
+        if next(self._leaps):
+            now = (
+                state.cells[:, self._index].round() - state.likelihood.cells.least[self._index] + 1
+            )
+            new = (draw * math.log(_FARTHEST)).exp().floor()
+            correction = ((1 / now).log1p() * (now < _FARTHEST) / (1 / new).log1p()).log()
+            state.try_cells(state.cells + (new - now)[:, None] * self._direction, correction)
+            return
+        steps = self._scale.size * (3.0 * (draw - 0.5)).tan()
         steps = steps.abs().ceil().copysign(steps)
         self._scale.learn(state.try_cells(state.cells + steps[:, None] * self._direction), gain)
 

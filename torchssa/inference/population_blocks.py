@@ -11,7 +11,7 @@ import torch
 
 from torchssa.inference.adaptation import Walk
 from torchssa.inference.priors import Priors
-from torchssa.inference.state import State
+from torchssa.inference.state import Moments, State
 from torchssa.model.priors import Prior
 
 #: The scale of the prior on each standard deviation of logarithms, and its degrees of freedom.
@@ -28,17 +28,17 @@ class Population:
         ).T
         self.precision = spread**-2
 
-    def log_prob(self, mean: torch.Tensor, covariance: torch.Tensor) -> torch.Tensor:
-        """The log prior density, [chains], up to a constant. Not a number unless positive definite."""
-        mean, covariance = mean[:, self.part], covariance[:, self.part, self.part]
-        root, failed = torch.linalg.cholesky_ex(covariance)
-        inverse = torch.linalg.inv_ex(covariance)[0].diagonal(dim1=1, dim2=2)
-        terms = (
-            -0.5 * self.precision * (mean - self.centre) ** 2
-            - (_FREEDOM + 2 * self.size) * root.diagonal(dim1=1, dim2=2).log()
-            - (_FREEDOM + self.size) / 2 * (_FREEDOM * inverse + SD_SCALE**-2).log()
-        )
-        return terms.sum(1).masked_fill(failed != 0, torch.nan)
+    def log_prob(self, moments: Moments) -> torch.Tensor:
+        """The log prior density, [chains], up to a constant."""
+        part = self.part
+        distance = (moments.mean[:, part] - self.centre).square_().mul_(self.precision)
+        terms = distance.add_(self.scale_rates(moments).log_(), alpha=_FREEDOM + self.size)
+        terms = terms.add_(moments.log_volume[:, part], alpha=-2 * (_FREEDOM + 2 * self.size))
+        return terms.sum(1).mul_(-0.5)
+
+    def scale_rates(self, moments: Moments) -> torch.Tensor:
+        """The rate of each diagonal scale's Gamma conditional, [chains, size]."""
+        return moments.whiten[:, :, self.part].square().sum(1).mul_(_FREEDOM).add_(SD_SCALE**-2)
 
 
 class ConditionalPopulation:
@@ -52,10 +52,9 @@ class ConditionalPopulation:
         prior, part = self._population, self._population.part
         logs = state.cells[:, part].log()
         chains, size, cells = logs.shape
-        inverse = torch.linalg.inv_ex(state.covariance[:, part, part])[0].diagonal(dim1=1, dim2=2)
-        scales = state.gamma(torch.full_like(inverse, (_FREEDOM + size) / 2))
-        scales = scales / (_FREEDOM * inverse + SD_SCALE**-2)
-        centred = logs - state.mean[:, part, None]
+        rates = prior.scale_rates(state.moments)
+        scales = state.gamma(torch.full_like(rates, (_FREEDOM + size) / 2)) / rates
+        centred = logs - state.moments.mean[:, part, None]
         scatter = centred @ centred.mT + torch.diag_embed(2 * _FREEDOM * scales)
 
         # Bartlett's triangular root of a standard Wishart matrix.
@@ -65,7 +64,7 @@ class ConditionalPopulation:
         half = torch.linalg.solve_triangular(
             bartlett, torch.linalg.cholesky_ex(scatter)[0].mT, upper=False
         )
-        covariance, mean = state.covariance.clone(), state.mean.clone()
+        covariance, mean = state.moments.covariance.clone(), state.moments.mean.clone()
         covariance[:, part, part] = half.mT @ half
 
         precision = torch.linalg.inv_ex(covariance[:, part, part])[0]
@@ -75,7 +74,7 @@ class ConditionalPopulation:
             chains, size, 1
         )
         mean[:, part] = torch.linalg.solve_triangular(root.mT, whitened, upper=True)[..., 0]
-        state.set_population(mean, covariance)
+        state.set_population(state.population(mean, covariance))
 
     def retune(self) -> None:
         pass
@@ -94,31 +93,27 @@ class CarriedCells:
 
     def step(self, state: State, gain: float) -> None:
         j, population = self._index, self._population
-        centre, log_sd = state.mean[:, j, None], 0.5 * state.covariance[:, j, j, None].log()
+        centre, log_sd = (
+            state.moments.mean[:, j, None],
+            0.5 * state.moments.covariance[:, j, j, None].log(),
+        )
         now = torch.cat([self._priors.unconstrained(state.shared), centre, log_sd], 1)
         new = self._walk.propose(state, now)
         shared, ratio = self._priors.constrained(new[:, :-2])
         ratio = ratio - self._priors.constrained(now[:, :-2])[1]
 
-        stretch = torch.ones_like(state.mean)
+        stretch = torch.ones_like(state.moments.mean)
         stretch[:, j, None] = (new[:, -1:] - log_sd).exp()
-        cells, mean = state.cells.clone(), state.mean.clone()
+        cells, mean = state.cells.clone(), state.moments.mean.clone()
         mean[:, j] = new[:, -2]
         cells[:, j] = (mean[:, j, None] + stretch[:, j, None] * (cells[:, j].log() - centre)).exp()
-        covariance = state.covariance * stretch[:, None] * stretch[..., None]
+        covariance = state.moments.covariance * stretch[:, None] * stretch[..., None]
         # Stretching one name scales its variance twice over, and each covariance once.
         ratio = ratio + (population.size + 1) * stretch[:, j].log()
-        ratio = (
-            ratio
-            + population.log_prob(mean, covariance)
-            - population.log_prob(state.mean, state.covariance)
-        )
-
+        moments = state.population(mean, covariance)
+        ratio = ratio + population.log_prob(moments) - population.log_prob(state.moments)
         accepted = state.try_chains(shared, ratio, cells)
-        state.set_population(
-            torch.where(accepted[:, None], mean, state.mean),
-            torch.where(accepted[:, None, None], covariance, state.covariance),
-        )
+        state.set_population(moments, accepted)
         self._walk.learn(now, accepted, gain)
 
     def retune(self) -> None:

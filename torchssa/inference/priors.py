@@ -2,7 +2,8 @@
 
 import math
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from typing import Any
 
 import pyro.distributions
 import torch
@@ -56,28 +57,37 @@ class Priors:
             .T
         )
 
-    def log_prob(self, values: torch.Tensor) -> torch.Tensor:
-        """[chains, names]; minus infinity outside the support."""
+    def _by_family(
+        self, values: torch.Tensor, function: Callable[..., torch.Tensor]
+    ) -> torch.Tensor:
+        """`function(columns' values, distribution, transform)` for each family, side by side."""
+        if len(self._batches) == 1:
+            return function(values, *self._batches[0][1:])
         found = torch.empty_like(values)
-        for columns, distribution, _ in self._batches:
-            own = values.index_select(1, columns)
-            inside = distribution.support.check(own)
-            found.index_copy_(
-                1, columns, torch.where(inside, distribution.log_prob(own), -torch.inf)
-            )
+        for columns, *family in self._batches:
+            found.index_copy_(1, columns, function(values.index_select(1, columns), *family))
         return found
 
+    def log_prob(self, values: torch.Tensor) -> torch.Tensor:
+        """[chains, names], up to constants; minus infinity outside the support."""
+        return self._by_family(values, _log_prob)
+
     def unconstrained(self, values: torch.Tensor) -> torch.Tensor:
-        found = torch.empty_like(values)
-        for columns, _, transform in self._batches:
-            found.index_copy_(1, columns, transform.inv(values.index_select(1, columns)))
-        return found
+        return self._by_family(values, lambda own, _, transform: transform.inv(own))
 
     def constrained(self, free: torch.Tensor) -> tuple[torch.Tensor, torch.Tensor]:
         """The values, and the log prior density of `free`, [chains]."""
-        values, slopes = torch.empty_like(free), torch.empty_like(free)
-        for columns, _, transform in self._batches:
-            own = free.index_select(1, columns)
-            values.index_copy_(1, columns, mapped := transform(own))
-            slopes.index_copy_(1, columns, transform.log_abs_det_jacobian(own, mapped))
+        values = self._by_family(free, lambda own, _, transform: transform(own))
+        slopes = self._by_family(free, lambda own, _, t: t.log_abs_det_jacobian(own, t(own)))
         return values, (self.log_prob(values) + slopes).sum(1)
+
+
+def _log_prob(values: torch.Tensor, distribution: Any, _: object) -> torch.Tensor:
+    if isinstance(distribution, pyro.distributions.LogNormal):
+        # The default prior, in a quarter of the time that its general transforms take.
+        logs, normal = values.log(), distribution.base_dist
+        scores = (logs - normal.loc).div_(normal.scale)
+        return logs.addcmul_(scores, scores, value=0.5).neg_().nan_to_num_(*[-torch.inf] * 3)
+    return torch.where(
+        distribution.support.check(values), distribution.log_prob(values), -torch.inf
+    )

@@ -15,6 +15,8 @@ from torchssa.model.errors import ModelError, unknown
 from torchssa.model.model import Model
 from torchssa.model.priors import Prior
 
+OPENING_SWEEPS = 50
+
 
 class Problem:
     """A varying name among the unknowns brings in the whole population that it belongs to."""
@@ -55,6 +57,9 @@ class Problem:
         cells, rates = state.likelihood.cells, state.likelihood.rates
         blocks: list[Block] = [CountSteps(state, direction) for direction in cells.directions]
         blocks += [RateSteps(state, j) for j, whole in enumerate(cells.whole) if not whole]
+        # Cells find their feet first. Rates drawn to suit far-off cells would hold them there.
+        for block in blocks * OPENING_SWEEPS:
+            block.step(state, gain=1.0)
         if any(cells.whole):
             blocks.append(WithinBins(state, list(cells.whole)))
         blocks += [ConditionalRates(state, j, self._priors(group)) for j, group in enumerate(rates)]
@@ -75,4 +80,6 @@ class Problem:
             blocks.append(WithinBins(state, list(cells.whole)))
         if self.shared:
             blocks.append(batmh.Rates(state, self.priors))
-        return blocks + [batmh.Moments(state, population) for population in self.populations]
+        return blocks + [
+            batmh.MeanAndCovariance(state, population) for population in self.populations
+        ]

@@ -46,13 +46,19 @@ class Sampler:
         the cells at evenly spaced draws, [chains, kept, names, cells]."""
         state = self.state
         every = -(-draws * max(state.cells.numel(), 1) // MAX_CELL_VALUES)
-        width = state.shared.shape[1] + state.mean.shape[1] * (1 + state.mean.shape[1])
+        width = state.shared.shape[1] + state.moments.mean.shape[1] * (
+            1 + state.moments.mean.shape[1]
+        )
         rows = state.shared.new_empty(draws, state.chains, width)
         cells = state.cells.new_empty(-(-draws // every), *state.cells.shape)
         for index in range(draws):
             for _ in range(thin):
                 self._advance(0.0, show)
-            torch.cat([state.shared, state.mean, state.covariance.flatten(1)], 1, out=rows[index])
+            torch.cat(
+                [state.shared, state.moments.mean, state.moments.covariance.flatten(1)],
+                1,
+                out=rows[index],
+            )
             if index % every == 0:
                 cells[index // every] = state.cells
         return rows.transpose(0, 1), cells.transpose(0, 1)

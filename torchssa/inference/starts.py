@@ -71,11 +71,11 @@ def start_state(
         moved = problem.priors.constrained(free + size * steps)[0]
         possible = state.log_likelihood(moved).isfinite().all(1, keepdim=True)
         state.shared = torch.where(possible, moved, state.shared)
-    shift = state.normal(*state.mean.shape)
+    shift = state.normal(*state.moments.mean.shape)
     shift *= shift.new_tensor(
         [name in estimated and f"mu[{name}]" not in given for name in varying]
     )
-    state.set_population(state.mean + shift, state.covariance)
+    state.set_population(state.moments._replace(mean=state.moments.mean + shift))
     state.review()
     return state
 

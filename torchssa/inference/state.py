@@ -1,11 +1,31 @@
 """The state of all chains, and the accept-or-reject steps that blocks are made of."""
 
 from collections.abc import Sequence
-from typing import Protocol
+from typing import NamedTuple, Protocol
 
 import torch
 
 from torchssa.likelihoods.protocol import Likelihood, Values
+
+
+class Moments(NamedTuple):
+    """`whiten` is the inverse of the covariance's root: not a number unless that is positive definite."""
+
+    mean: torch.Tensor  # [chains, names]
+    covariance: torch.Tensor  # [chains, names, names]
+    whiten: torch.Tensor
+    log_volume: torch.Tensor  # the logarithms of its diagonal, [chains, names]
+
+    def log_density(self, cells: torch.Tensor) -> torch.Tensor:
+        """Each cell's log-normal density, [chains, cells], less `log_volume` and a constant."""
+        logs = cells.log()
+        centred = (logs - self.mean[..., None])[:, :, None].unbind(1)
+        # A batched matrix product is several times slower at these sizes.
+        columns = self.whiten[..., None].unbind(2)
+        normals = columns[0] * centred[0]
+        for column, own in zip(columns[1:], centred[1:], strict=True):
+            normals.addcmul_(column, own)
+        return logs.addcmul_(normals, normals, value=0.5).sum(1).neg_()
 
 
 class Block(Protocol):
@@ -22,7 +42,7 @@ class State:
     Attributes:
         shared: [chains, shared names].
         cells: [chains, cell names, cells]. A count is held as the real number that rounds to it.
-        mean, covariance: The population of the logarithms of `cells`, [chains, names(, names)].
+        moments: The population of the logarithms of `cells`.
         fit: Each cell's log likelihood, [chains, cells].
     """
 
@@ -33,7 +53,7 @@ class State:
         self.likelihood, self.names, self._generator = likelihood, list(names), generator
         self.shared, self.cells, self.chains = shared, cells, len(shared)
         self._identity = torch.eye(mean.shape[1], dtype=mean.dtype, device=mean.device)
-        self.set_population(mean, covariance)
+        self.set_population(self.population(mean, covariance))
         self.review()
 
     def values(
@@ -56,33 +76,31 @@ class State:
         self.likelihood.review(self.values())
         self.fit = self.log_likelihood()
 
-    def _whitening(self, covariance: torch.Tensor) -> torch.Tensor:
-        root = torch.linalg.cholesky_ex(covariance)[0]
-        return torch.linalg.solve_triangular(root, self._identity, upper=False)
+    def population(self, mean: torch.Tensor, covariance: torch.Tensor) -> Moments:
+        root, failed = torch.linalg.cholesky_ex(covariance)
+        whiten = torch.linalg.solve_triangular(root, self._identity, upper=False)
+        whiten.masked_fill_(failed.bool().view(-1, 1, 1), torch.nan)
+        return Moments(mean, covariance, whiten, whiten.diagonal(dim1=1, dim2=2).log())
 
-    def set_population(self, mean: torch.Tensor, covariance: torch.Tensor) -> None:
-        self.mean, self.covariance, self._whiten = mean, covariance, self._whitening(covariance)
+    def set_population(self, new: Moments, accepted: torch.Tensor | None = None) -> None:
+        """Take `new` in every chain, or in those that are `accepted`."""
+        if accepted is not None:
+            flat, deep = accepted.view(-1, 1), accepted.view(-1, 1, 1)
+            masks = flat, deep, deep, flat
+            new = Moments(*map(torch.where, masks, new, self.moments))
+        self.moments = new
         self._prior: torch.Tensor | None = None
 
-    def population_fit(self, mean: torch.Tensor, covariance: torch.Tensor) -> torch.Tensor:
-        """The log density of all cells under the present population and under this one, [2, chains]."""
-        whiten = torch.stack([self._whiten, self._whitening(covariance)])
-        normals = whiten @ (self.cells.log() - torch.stack([self.mean, mean])[..., None])
-        volume = whiten.diagonal(dim1=2, dim2=3).log().sum(2)
-        return volume * self.likelihood.units - 0.5 * normals.square_().sum((2, 3))
-
-    def _cell_prior(self, cells: torch.Tensor) -> torch.Tensor:
-        """The log-normal density of each cell, less the terms that are the same for all."""
-        logs = cells.log()
-        normals = torch.bmm(self._whiten, logs - self.mean[..., None])
-        return logs.addcmul_(normals, normals, value=0.5).sum(1).neg_()
+    def cell_prior(self) -> torch.Tensor:
+        if self._prior is None:
+            self._prior = self.moments.log_density(self.cells)
+        return self._prior
 
     def try_cells(
         self, cells: torch.Tensor, correction: torch.Tensor | None = None, same_fit: bool = False
     ) -> torch.Tensor:
         """Accept or reject a proposal for each cell by itself. Returns which were accepted."""
-        before = self._cell_prior(self.cells) if self._prior is None else self._prior
-        after = self._cell_prior(cells)
+        before, after = self.cell_prior(), self.moments.log_density(cells)
         ratio = after - before if correction is None else after - before + correction
         if not same_fit:
             fit = self.log_likelihood(cells=cells)
@@ -104,6 +122,15 @@ class State:
         self.fit = torch.where(accepted[:, None], fit, self.fit)
         if cells is not None:
             self.cells, self._prior = torch.where(accepted[:, None, None], cells, self.cells), None
+        return accepted
+
+    def try_population(self, new: Moments, ratio: torch.Tensor) -> torch.Tensor:
+        """Accept or reject new moments for the cells as they are. `ratio` holds the prior's part."""
+        before, after = self.cell_prior(), new.log_density(self.cells)
+        volume = (new.log_volume - self.moments.log_volume).sum(1) * self.likelihood.units
+        accepted = self.accepts((after - before).sum(1) + volume + ratio)
+        self.set_population(new, accepted)
+        self._prior = torch.where(accepted[:, None], after, before)
         return accepted
 
     def accepts(self, log_ratio: torch.Tensor) -> torch.Tensor:

@@ -60,10 +60,12 @@ class PathLikelihood:
         self._parts = {index: _split(self._laws[index], parameters) for index in reactions}
         self._coefficients = list(dict.fromkeys(c for c, _ in self._parts.values() if c is not ONE))
         self._coefficient_values = Evaluator(self._coefficients, device)
-        self._exposures = {}
+        self._exposures: dict[Expr, Exposure] = {}
         for index, (_, rest) in self._parts.items():
             with within(f"reaction {model.reactions[index].name!r}"):
-                self._exposures[index] = Exposure(record, rest, self._free, device)
+                self._exposures[rest] = self._exposures.get(rest) or Exposure(
+                    record, rest, self._free, device
+                )
         self._entries = [*self._jumps(), *self._constraints()]
         self.cells = self._cell_values(varying)
         self._least = {
@@ -191,48 +193,57 @@ class PathLikelihood:
     def review(self, values: Values, tabulate: bool = True) -> bool:
         named, changed = self._named(values), not self._reviewed
         entries = list(self._entries)
-        for index, exposure in self._exposures.items():
+        for index, (coefficient, rest) in self._parts.items():
+            exposure = self._exposures[rest]
             with within(f"reaction {self._record.model.reactions[index].name!r}"):
                 if exposure.inputs or not self._reviewed:
                     changed |= exposure.review(named)
-            coefficient = self._parts[index][0]
             slot = 0 if coefficient is ONE else 1 + self._coefficients.index(coefficient)
             entries.append((slot, 1.0 if slot else -1.0, exposure.sum))
         if changed:
-            zeros = self._events.new_zeros(self.units)
-            # A count that moves with another can fall below its own `least`.
+            zeros = self._events.new_zeros(1 + len(self._coefficients), self.units)
+            # A count that moves against another can fall below its own `least`.
             steady = (self.cells.directions >= 0).all()
-            self._slots = Slots(
-                entries, 1 + len(self._coefficients), self._least if steady else {}, zeros
-            )
+            self._slots = Slots(entries, zeros, self._least if steady else {})
+            self._weights = torch.cat([-self._slots.fixed[1:], self._events])
         self._reviewed = True
         if tabulate:
             self._slots.tabulate(named)
         return changed
 
-    def _evaluate(self, values: Values) -> tuple[torch.Tensor, torch.Tensor]:
-        """The slots, and the coefficients as [coefficients, chains, 1 or cells]."""
-        named = self._named(values)
-        slots, found = self._slots(named), self._coefficient_values(named)
-        return slots, torch.stack(torch.broadcast_tensors(*found)) if found else slots[:0]
-
     def log_density(self, values: Values) -> torch.Tensor:
-        slots, coefficients = self._evaluate(values)
-        total = slots[0] - (coefficients * slots[1:]).sum(0)
-        if coefficients.shape[2] == 1 and not coefficients.requires_grad:
-            # One product in place of a logarithm for every cell. Zero events of a zero rate add 0.
-            total = total + coefficients[..., 0].log().clamp_(min=-1e305).T @ self._events
+        named = self._named(values)
+        coefficients, total = self._coefficient_values(named), self._slots.fixed[:1]
+        if coefficients and all(c.shape[1] == 1 and not c.requires_grad for c in coefficients):
+            # One product serves all cells. The floor lets zero events of a zero rate add nothing.
+            shared = torch.cat(torch.broadcast_tensors(*coefficients), 1)
+            total = total.addmm(
+                torch.cat([shared, shared.log().clamp_(min=-1e305)], 1), self._weights
+            )
         else:
-            events = self._events[:, None]
-            logs = torch.where((events > 0) | (coefficients < 0), coefficients, 1.0).log()
-            total = total + (logs * events).sum(0)
-        return torch.where(total > -1e304, total, -torch.inf)
+            for c, events, exposure in zip(
+                coefficients, self._events, self._slots.fixed[1:], strict=True
+            ):
+                total = (
+                    total
+                    + events * torch.where((events > 0) | (c < 0), c, 1.0).log()
+                    - c * exposure
+                )
+        for slot, more in self._slots(named):
+            total = total.addcmul(coefficients[slot - 1], more, value=-1) if slot else total + more
+        return torch.threshold(total, -1e304, -torch.inf).nan_to_num(*[-torch.inf] * 3)
 
     def statistics(self, values: Values, group: int) -> tuple[torch.Tensor, torch.Tensor]:
-        unit = dict.fromkeys(self.rates[group], self._events.new_ones(1, 1))
-        slots, coefficients = self._evaluate({**values, **unit})
+        named = self._named(
+            {**values, **dict.fromkeys(self.rates[group], self._events.new_ones(1, 1))}
+        )
+        exposures = list(self._slots.fixed)
+        for slot, more in self._slots(named):
+            exposures[slot] = exposures[slot] + more
+        coefficients = self._coefficient_values(named)
+        totals = [(c * own).sum(1) for c, own in zip(coefficients, exposures[1:], strict=True)]
         mask, events = self._groups[group]
-        return events, (mask @ (coefficients * slots[1:]).sum(2)).T
+        return events, torch.stack(torch.broadcast_tensors(*totals), 1) @ mask.T
 
     def fault(self, values: Values, unit: int) -> str:
         record = self._record

@@ -6,7 +6,8 @@ length of the paths.
 """
 
 from collections import defaultdict
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from typing import NamedTuple
 
 import torch
 
@@ -14,77 +15,78 @@ from torchssa.likelihoods.terms import Sum, Tensors
 from torchssa.model.expression import Expr
 
 #: The most entries of a table, and the most summands that building one may take.
-MAX_ENTRIES, MAX_WORK = 4e7, 4e8
+MAX_ENTRIES, MAX_WORK = 2e7, 4e8
 
 #: A slot, a sign and a sum.
 Entry = tuple[int, float, Sum]
 
 
+class _Table(NamedTuple):
+    """Each cell has `size` entries, between two that stand for "out of range" and are impossible."""
+
+    size: int
+    shift: torch.Tensor  # from a cell's count to its entry
+    first: torch.Tensor
+    last: torch.Tensor
+    columns: list[tuple[list[int], torch.Tensor]]  # slots that are alike share a column
+
+
 class Slots:
-    """Gives [slots, batch, cells]. `least` holds each count's least possible value, [cells]."""
+    """`least` holds each count's least possible value, [cells]. `fixed` is [slots, cells]."""
 
     def __init__(
-        self,
-        entries: list[Entry],
-        slots: int,
-        least: Mapping[Expr, torch.Tensor],
-        zeros: torch.Tensor,
+        self, entries: list[Entry], zeros: torch.Tensor, least: Mapping[Expr, torch.Tensor]
     ) -> None:
-        self._least, self._base = least, zeros.expand(slots, 1, -1).clone()
+        self._least, self.fixed = least, zeros
         self._direct: list[Entry] = []
         self._by_count: dict[Expr, list[Entry]] = defaultdict(list)
-        self._tables: dict[Expr, tuple[torch.Tensor, torch.Tensor, int]] = {}
+        self._tables: dict[Expr, _Table] = {}
         for slot, sign, part in entries:
             if not part.inputs:
-                self._base[slot] += sign * part({})
+                self.fixed[slot] += sign * part({})[0]
             elif len(part.inputs) == 1 and part.inputs[0] in least:
                 self._by_count[part.inputs[0]].append((slot, sign, part))
             else:
                 self._direct.append((slot, sign, part))
 
-    def __call__(self, values: Tensors) -> torch.Tensor:
-        total, direct = self._base, list(self._direct)
+    def __call__(self, values: Tensors) -> Iterator[tuple[int, torch.Tensor]]:
+        """What `values` add to `fixed`: slots, which may repeat, each with [batch, cells]."""
+        direct = list(self._direct)
         for count, entries in self._by_count.items():
-            if count in self._tables:
-                table, origin, size = self._tables[count]
-                # The first and last entry of each cell stand for "out of range", and are impossible.
-                index = (
-                    (values[count] - self._least[count])
-                    .nan_to_num(-1.0)
-                    .clamp_(-1, size)
-                    .add_(origin)
-                )
-                total = total + table.index_select(1, index.long().view(-1)).view(-1, *index.shape)
+            if table := self._tables.get(count):
+                index = (values[count] + table.shift).long().clamp_(table.first, table.last)
+                flat = index.view(-1)
+                for slots, column in table.columns:
+                    found = column.index_select(0, flat).view_as(index)
+                    for slot in slots:
+                        yield slot, found
             else:
                 direct += entries
-        return self._add(total, direct, values)
-
-    @staticmethod
-    def _add(total: torch.Tensor, entries: list[Entry], values: Tensors) -> torch.Tensor:
-        if not entries:
-            return total
-        slots = list(total)
-        for slot, sign, part in entries:
-            slots[slot] = slots[slot].add(part(values), alpha=sign)
-        return torch.stack(torch.broadcast_tensors(*slots))
+        for slot, sign, part in direct:
+            yield slot, sign * part(values)
 
     def tabulate(self, values: Tensors) -> None:
         """Make each table reach at least four times as far as any of `values` lies into it."""
-        slots, _, cells = self._base.shape
         for count, entries in self._by_count.items():
             least = self._least[count]
             reach = 4 * int((values[count] - least).max().clamp(0, 1e15)) + 32
-            if count in self._tables and reach <= self._tables[count][2]:
+            if count in self._tables and reach <= self._tables[count].size:
                 continue
             self._tables.pop(count, None)
             size = 1 << reach.bit_length()
-            if (
-                size * cells * slots > MAX_ENTRIES
-                or size * sum(e[2].size for e in entries) > MAX_WORK
-            ):
+            if size * len(least) > MAX_ENTRIES or size * sum(e[2].size for e in entries) > MAX_WORK:
                 continue
-            steps = torch.arange(-1, size + 1, device=least.device)[:, None]
-            table = self._add(torch.zeros_like(self._base), entries, {count: least + steps})
-            table[0, [0, -1]] = -torch.inf
-            origin = 1 + (size + 2) * torch.arange(cells, device=least.device)
-            self._tables[count] = table.transpose(1, 2).reshape(slots, -1), origin.double(), size
+            counts = least + torch.arange(-1, size + 1, device=least.device)[:, None]
+            slots = {0: torch.zeros_like(counts)}
+            for slot, sign, part in entries:
+                slots[slot] = slots.get(slot, 0) + sign * part({count: counts})
+            slots[0][[0, -1]] = -torch.inf
+            first = (size + 2) * torch.arange(len(least), device=least.device)
+            columns: list[tuple[list[int], torch.Tensor]] = []
+            for slot, table in slots.items():
+                column = table.T.flatten()
+                if alike := next((own for own, other in columns if other.equal(column)), None):
+                    alike.append(slot)
+                else:
+                    columns.append(([slot], column))
+            self._tables[count] = _Table(size, first + 1 - least, first, first + size + 1, columns)

@@ -33,6 +33,8 @@ class Evaluator:
     def __call__(self, values: Mapping[Expr, Any]) -> list[Any]:
         """The value of each root, broadcast over the `values` of its symbols."""
         library = np if self._device is None else torch
+        if not self._nodes:
+            return [values[root] for root in self._roots]
         found = dict(self._constants)
         with np.errstate(all="ignore"):
             for expr in self._nodes:
