@@ -44,3 +44,8 @@ def data(pytestconfig):
         stop = pytest.fail if os.environ.get("CI") else pytest.skip
         stop(f"the public test data are not in {folder}; set TORCHSSA_DATA")
     return folder
+
+
+@pytest.fixture(params=["cpu", pytest.param("cuda", marks=NO_CARD)])
+def device(request):
+    return request.param

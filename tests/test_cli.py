@@ -71,3 +71,15 @@ def test_help_does_not_load_torch():
     script = "import sys; sys.modules['torch'] = None; from torchssa.cli import main; main()"
     done = subprocess.run([sys.executable, "-c", script, "--help"], capture_output=True, text=True)
     assert done.returncode == 0 and "simulate" in done.stdout
+
+
+def test_fit(run, tmp_path):
+    model = ts.load_model("telegraph")
+    paths = ts.simulate_paths(model, 5, 20, seed=1).hide("Off")
+    paths.save(tmp_path / "jumps.csv")
+    command = "fit telegraph jumps.csv --unknown k_tx,k_on --seed 1 --out fit.nc --plot fit.png"
+    assert "--t-end" in run(command)[1]
+    code, text = run(f"{command} --t-end 5")
+    assert code == 0 and "r_hat" in text and (tmp_path / "fit.png").exists()
+    expected = ts.fit(model, paths, ["k_tx", "k_on"], seed=1)
+    assert ts.load(tmp_path / "fit.nc")["k_tx"].equal(expected["k_tx"])

@@ -1,10 +1,12 @@
 """The command line: arguments in, one front-door call, files out."""
 
+import re
 import sys
 import time
 import warnings
+from collections.abc import Callable
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
@@ -13,7 +15,7 @@ import torchssa as ts
 MAX_POINTS = 10_000_000
 
 app = typer.Typer(
-    help="Exact stochastic simulation of cohorts of cells.",
+    help="Simulate cohorts of cells exactly, and infer their kinetics.",
     no_args_is_help=True,
     add_completion=False,
     pretty_exceptions_enable=False,
@@ -23,6 +25,9 @@ app = typer.Typer(
 Source = Annotated[
     str, typer.Argument(metavar="MODEL", help="A TOML or SBML file, or a bundled example's name.")
 ]
+Seed = Annotated[int | None, typer.Option(help="By default a fresh one, which is shown.")]
+Device = Annotated[str, typer.Option(help="cpu, cuda, cuda:1 and so on.")]
+Progress = Annotated[bool | None, typer.Option(help="By default on long runs.")]
 SystemSize = Annotated[float | None, typer.Option(help="SBML: molecules in one unit of amount.")]
 Boundary = Annotated[list[str] | None, typer.Option(help="SBML: species to hold fixed, as A,B.")]
 Combinatorial = Annotated[
@@ -53,9 +58,7 @@ def simulate(
         int, typer.Option(min=1, max=MAX_POINTS, help="Output times, evenly spaced from 0.")
     ] = 101,
     cells: Annotated[int, typer.Option(help="The number of cells.")] = 1_000,
-    seed: Annotated[
-        int | None, typer.Option(help="By default a fresh one, which is shown.")
-    ] = None,
+    seed: Seed = None,
     out: Annotated[
         Path | None, typer.Option(help="Write the cohort to a .nc or .csv file.")
     ] = None,
@@ -63,11 +66,11 @@ def simulate(
     record: Annotated[list[str] | None, typer.Option(help="Species to keep, as A,B.")] = None,
     parameters: Annotated[list[str] | None, typer.Option(help="Values, as k=2,n=3.")] = None,
     initial: Annotated[list[str] | None, typer.Option(help="Initial counts, as A=10,B=0.")] = None,
-    device: Annotated[str, typer.Option(help="cpu, cuda, cuda:1 and so on.")] = "cpu",
+    device: Device = "cpu",
     method: Annotated[str, typer.Option(help="auto, generated, table or torch.")] = "auto",
     threads: Annotated[int | None, typer.Option(help="CPU threads; by default all cores.")] = None,
     max_events: Annotated[float | None, typer.Option(help="The most firings in a cell.")] = None,
-    progress: Annotated[bool | None, typer.Option(help="By default on long runs.")] = None,
+    progress: Progress = None,
     system_size: SystemSize = None,
     boundary: Boundary = None,
     combinatorial: Combinatorial = False,
@@ -75,15 +78,7 @@ def simulate(
     """Simulate a cohort of cells, and show the mean and spread at the last time."""
     if not 0 < t_end < float("inf"):
         raise typer.BadParameter("must be a finite time after 0.", param_hint="--t-end")
-    if out:
-        from torchssa.formats import files, results
-
-        files.check_destination(out, results.SUFFIXES)
-    if plot:
-        from torchssa.formats import files
-        from torchssa.plots import figures
-
-        files.check_destination(plot, figures.SUFFIXES)
+    _check_outputs(out, plot)
     model = ts.load_model(
         source, system_size=system_size, boundary=_names(boundary), combinatorial=combinatorial
     )
@@ -103,13 +98,90 @@ def simulate(
         progress=progress,
     )
     seconds = time.perf_counter() - began
-    if out:
-        cohort.save(out)
-    if plot:
-        figures.save_figure(cohort.plot(_names(record)[:50] or None), plot)
     _report(cohort, seconds)
-    for path in filter(None, (out, plot)):
-        print(f"Wrote {path}")
+    _write(cohort, out, plot, lambda: cohort.plot(_names(record)[:50] or None))
+
+
+@app.command()
+def fit(
+    source: Source,
+    data: Annotated[Path, typer.Argument(help="Event paths: a table, or a .nc file of them.")],
+    unknown: Annotated[list[str], typer.Option(help="Parameters and varying names, as k,R.")],
+    t_end: Annotated[
+        float | None, typer.Option(help="For a table: when observation stopped.")
+    ] = None,
+    out: Annotated[
+        Path | None, typer.Option(help="Write draws to .nc, or the summary to .csv.")
+    ] = None,
+    plot: Annotated[Path | None, typer.Option(help="Draw to a .png, .pdf or .svg file.")] = None,
+    plot_kind: Annotated[str, typer.Option(help="marginals, traces or predictive.")] = "marginals",
+    chains: Annotated[int, typer.Option(help="Chains, run as one batch.")] = 16,
+    draws: Annotated[int | None, typer.Option(help="By default until they converge.")] = None,
+    warmup: Annotated[int | None, typer.Option(help="Iterations before the draws.")] = None,
+    thin: Annotated[int, typer.Option(help="Iterations for each draw.")] = 1,
+    start: Annotated[list[str] | None, typer.Option(help="Starting values, as k=2,R=50.")] = None,
+    sampler: Annotated[str, typer.Option(help="adaptive or batmh.")] = "adaptive",
+    seed: Seed = None,
+    device: Device = "cpu",
+    progress: Progress = None,
+    time_column: Annotated[str | None, typer.Option("--time", help="The time column.")] = None,
+    cell: Annotated[str | None, typer.Option(help="The cell column.")] = None,
+    time_scale: Annotated[float, typer.Option(help="Multiplies the table's times.")] = 1,
+    columns: Annotated[list[str] | None, typer.Option(help="Columns to keep, as A,gfp=B.")] = None,
+    where: Annotated[list[str] | None, typer.Option(help="Rows to keep, as strain=wt.")] = None,
+    system_size: SystemSize = None,
+    boundary: Boundary = None,
+    combinatorial: Combinatorial = False,
+) -> None:
+    """Infer rates and cell-to-cell variability, and show the posterior's summary."""
+    _check_outputs(out, plot)
+    if plot_kind not in ("marginals", "traces", "predictive"):
+        raise typer.BadParameter("use marginals, traces or predictive.", param_hint="--plot-kind")
+    model = ts.load_model(
+        source, system_size=system_size, boundary=_names(boundary), combinatorial=combinatorial
+    )
+    if data.suffix.lower() == ".nc":
+        paths = ts.load(data)
+        if (
+            time_column
+            or cell
+            or columns
+            or where
+            or time_scale != 1
+            or t_end not in (None, getattr(paths, "t_end", t_end))
+        ):
+            raise typer.BadParameter("the options for tables do not apply to a .nc file.")
+    elif t_end is None:
+        raise typer.BadParameter(
+            "a table needs the time when observation stopped.", param_hint="--t-end"
+        )
+    else:
+        kept = {name: new or name for name, new in _pairs(columns, "--columns").items()}
+        paths = ts.read_paths(
+            data,
+            t_end,
+            time=time_column,
+            cell=cell,
+            time_scale=time_scale,
+            columns=kept or None,
+            where=_pairs(where, "--where"),
+        )
+    posterior = ts.fit(
+        model,
+        paths,
+        _names(unknown),
+        chains=chains,
+        draws=draws,
+        warmup=warmup,
+        thin=thin,
+        start=_values(start, "--start"),
+        sampler=sampler,
+        seed=seed,
+        device=device,
+        progress=progress,
+    )
+    print(posterior)
+    _write(posterior, out, plot, lambda: posterior.plot(plot_kind))
 
 
 @app.command()
@@ -131,20 +203,47 @@ def inspect(
 
 
 def _names(options: list[str] | None) -> list[str]:
-    return [name.strip() for option in options or [] for name in option.split(",") if name.strip()]
+    # A comma inside brackets is part of a name, as in Sigma[a,b].
+    parts = (part.strip() for option in options or [] for part in re.split(r",(?![^[]*\])", option))
+    return [part for part in parts if part]
+
+
+def _pairs(options: list[str] | None, flag: str) -> dict[str, str]:
+    pairs = {}
+    for pair in _names(options):
+        name, _, value = (part.strip() for part in pair.partition("="))
+        if name in pairs:
+            raise typer.BadParameter(f"{name!r} is given twice.", param_hint=flag)
+        pairs[name] = value
+    return pairs
 
 
 def _values(options: list[str] | None, flag: str) -> dict[str, float]:
-    values = {}
-    for pair in _names(options):
-        name, _, value = (part.strip() for part in pair.partition("="))
-        if name in values:
-            raise typer.BadParameter(f"{name!r} is given twice.", param_hint=flag)
-        try:
-            values[name] = float(value)
-        except ValueError:
-            raise typer.BadParameter(f"write NAME=NUMBER, not {pair!r}.", param_hint=flag) from None
-    return values
+    try:
+        return {name: float(value) for name, value in _pairs(options, flag).items()}
+    except ValueError:
+        raise typer.BadParameter("write each as NAME=NUMBER.", param_hint=flag) from None
+
+
+def _check_outputs(out: Path | None, plot: Path | None) -> None:
+    """Before the work, so that none is lost to a mistyped name."""
+    from torchssa.formats import files
+
+    if out:
+        files.check_destination(out, files.RESULT_SUFFIXES)
+    if plot:
+        files.check_destination(plot, files.PLOT_SUFFIXES)
+
+
+def _write(result: Any, out: Path | None, plot: Path | None, draw: Callable[[], Any]) -> None:
+    if out:
+        result.save(out)
+        print(f"Wrote {out}")
+    if plot:
+        from torchssa.plots.figures import save_figure
+
+        save_figure(draw(), plot)
+        print(f"Wrote {plot}")
 
 
 def _report(cohort: "ts.Cohort", seconds: float) -> None:

@@ -9,10 +9,7 @@ import torch
 from scipy import stats
 
 import torchssa as ts
-from tests.conftest import NO_CARD
 from tests.truth import assert_moments, last
-
-DEVICES = ["cpu", pytest.param("cuda", marks=NO_CARD)]
 
 
 def dsmts_misses(data, case, level, cells, seed, **options):
@@ -46,7 +43,6 @@ def assert_passes(data, case, level, **options):
         assert not dsmts_misses(data, case, level, 100_000, seed=2, **options)
 
 
-@pytest.mark.parametrize("device", DEVICES)
 @pytest.mark.parametrize("level", ["l2v4", "l3v1"])
 @pytest.mark.parametrize("case", [f"{n:05}" for n in range(1, 40)])
 def test_dsmts(data, case, level, device):
@@ -107,7 +103,6 @@ PUBLISHED = [
 ]
 
 
-@pytest.mark.parametrize("device", DEVICES)
 @pytest.mark.parametrize(
     ("name", "end", "firings", "remedy"), PUBLISHED, ids=[p[0] for p in PUBLISHED]
 )

@@ -86,8 +86,8 @@ def test_bad_destinations_and_sources(cohort, tmp_path):
             cohort.save(tmp_path / name)
     file = tmp_path / "c.nc"
     for attributes, message in (
-        ({}, "not a cohort"),
-        ({"kind": "cohort", "format_version": 99}, "Upgrade"),
+        ({}, "not a result"),
+        ({"torchssa_version": "9", "format_version": 99}, "Upgrade"),
     ):
         xr.Dataset(attrs=attributes).to_netcdf(file, engine="h5netcdf")
         with pytest.raises(ts.DataError, match=message):

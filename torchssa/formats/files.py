@@ -9,6 +9,7 @@ from pathlib import Path
 from torchssa.model.errors import DataError, Error
 
 MAX_BYTES = 200_000_000
+RESULT_SUFFIXES, PLOT_SUFFIXES = (".nc", ".csv"), (".png", ".pdf", ".svg")
 
 
 def read_text(path: Path, kind: type[Error]) -> str:

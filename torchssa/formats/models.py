@@ -27,7 +27,7 @@ def load_model(
     boundary: str | Iterable[str] = (),
     combinatorial: bool = False,
 ) -> Model:
-    """Read a model from a TOML or SBML file, from a saved cohort, or by an example's name.
+    """Read a model from a TOML or SBML file, from a saved result, or by an example's name.
 
     Args:
         system_size: SBML only: molecules in one unit of amount. Initial counts are then rounded.

@@ -5,12 +5,11 @@ from typing import Any
 
 import numpy as np
 
-from torchssa.formats.tables import Table, read_table
+from torchssa.formats.tables import TIME_NAMES, Table, read_table
 from torchssa.model import checks, inputs
 from torchssa.model.errors import DataError, ModelError, within
 
 _FILE_KEYS = ("file", "time", "value", "where", "time_scale")
-_USUAL = {"time": ("time", "times", "t"), "value": ("value", "values")}
 
 
 def with_points(name: str, entry: dict[str, Any], folder: Path) -> dict[str, Any]:
@@ -20,14 +19,14 @@ def with_points(name: str, entry: dict[str, Any], folder: Path) -> dict[str, Any
         raise ModelError(f"{key!r} has no meaning beside 'file'.")
     scale = checks.positive(entry.get("time_scale", 1), "time_scale")
     filters = checks.table(entry.get("where", {}))
-    named = {key: str(entry[key]) for key in _USUAL if key in entry}
+    named = {key: str(entry[key]) for key in ("time", "value") if key in entry}
     with within(str(entry["file"])):
-        table = read_table(folder / str(entry["file"]), [*named.values(), *_USUAL["time"]])
+        table = read_table(folder / str(entry["file"]), [*named.values(), *TIME_NAMES])
         for column, wanted in filters.items():
             table = table.where(column, wanted)
         free = [j for j, own in enumerate(table.header) if own]
         free = [j for j in free if j not in map(table.find, [*filters, *named.values()])]
-        time = table.find(named["time"]) if "time" in named else _time_column(table, free)
+        time = table.find(named["time"]) if "time" in named else table.time_column(free)
         free = [j for j in free if j != time]
         value = table.find(named["value"]) if "value" in named else _value_column(table, free, name)
         times, values = table.numbers(time) * scale, table.numbers(value)
@@ -45,25 +44,9 @@ def with_points(name: str, entry: dict[str, Any], folder: Path) -> dict[str, Any
     return rest | {"times": times[order].tolist(), "values": values[order].tolist()}
 
 
-def _time_column(table: Table, free: list[int]) -> int:
-    found = [j for j in free if table.header[j].casefold() in _USUAL["time"]] or [
-        j for j in free if table.header[j].casefold().startswith(("time", "t_", "t (", "t ["))
-    ]
-    return _only(table, found, "time")
-
-
 def _value_column(table: Table, free: list[int], name: str) -> int:
-    usual = (name.casefold(), *_USUAL["value"])
-    return _only(table, [j for j in free if table.header[j].casefold() in usual] or free, "value")
-
-
-def _only(table: Table, found: list[int], key: str) -> int:
-    if len(found) != 1:
-        columns = ", ".join(repr(name) for name in table.header if name)
-        raise DataError(
-            f'cannot tell which column is the {key}. Name it with {key} = "...", among {columns}.'
-        )
-    return found[0]
+    usual = (name.casefold(), "value", "values")
+    return table.only([j for j in free if table.header[j].casefold() in usual] or free, "value")
 
 
 def _refuse_mixed_series(table: Table, others: list[int], times: np.ndarray) -> None:

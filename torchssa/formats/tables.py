@@ -7,11 +7,14 @@ import re
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
 from torchssa.formats.files import read_text
 from torchssa.model.errors import DataError, unknown
+
+TIME_NAMES = ("time", "times", "t")
 
 _SEPARATORS = "\t;|, "
 _LINES_TO_INSPECT = 200
@@ -38,9 +41,29 @@ class Table:
             raise DataError(f"{len(found)} columns are called {name!r}. Rename all but one.")
         return found[0]
 
+    def time_column(self, among: list[int]) -> int:
+        names = {j: self.header[j].casefold() for j in among}
+        found = [j for j, name in names.items() if name in TIME_NAMES] or [
+            j for j, name in names.items() if name.startswith(("time", "t_", "t (", "t ["))
+        ]
+        return self.only(found, "time")
+
+    def only(self, found: list[int], key: str) -> int:
+        if len(found) != 1:
+            columns = ", ".join(repr(name) for name in self.header if name)
+            raise DataError(
+                f'cannot tell which column is the {key}. Name it with {key} = "...", among {columns}.'
+            )
+        return found[0]
+
+    def has_numbers(self, column: int) -> bool:
+        return any(_NUMBER.fullmatch(cells[column]) for _, cells in self.rows)
+
     def where(self, name: str, wanted: object) -> "Table":
         """The rows that have `wanted` in a column."""
         column = self.find(name)
+        if isinstance(wanted, str) and _NUMBER.fullmatch(wanted) and self.has_numbers(column):
+            wanted = float(wanted.replace(",", "."))
         if isinstance(wanted, str):
             keep = [cells[column].casefold() == wanted.casefold() for _, cells in self.rows]
         else:
@@ -52,11 +75,13 @@ class Table:
 
     def numbers(self, column: int) -> np.ndarray:
         texts = [cells[column].replace("\N{MINUS SIGN}", "-") for _, cells in self.rows]
-        for (line, _), text in zip(self.rows, texts, strict=True):
-            place = f"line {line}, column {self.header[column]!r}"
-            if not _NUMBER.fullmatch(text):
-                found = f"{text!r:.40} is not a number" if text else "the cell is empty"
-                raise DataError(f"{place}: {found}. Correct it, or remove the row.")
+        if not all(map(_NUMBER.fullmatch, set(texts))):
+            row = next(row for row, text in enumerate(texts) if not _NUMBER.fullmatch(text))
+            found = f"{texts[row]!r:.40} is not a number" if texts[row] else "the cell is empty"
+            raise DataError(
+                f"line {self.rows[row][0]}, column {self.header[column]!r}: {found}. "
+                "Correct it, or remove the row."
+            )
         for mark in ",.":
             self._refuse_grouping(column, texts, mark)
         return np.array([float(text.replace(",", ".")) for text in texts])
@@ -81,6 +106,14 @@ class Table:
                 f"be {text.replace(mark, '.')} or {text.replace(mark, '')}. Save the table with "
                 "commas between columns, a decimal point, and no thousands separator."
             )
+
+
+def table_of(frame: Any) -> Table:
+    """A DataFrame, whose rows count as lines from 1."""
+    frame = frame.reset_index() if any(frame.index.names) else frame
+    texts = frame.astype(str).where(frame.notna(), "").to_numpy().tolist()
+    rows = [(line, cells) for line, cells in enumerate(texts, 1) if any(cells)]
+    return Table([str(name).strip() for name in frame.columns], rows, ",")
 
 
 def read_table(path: Path, expected: Collection[str] = ()) -> Table:

@@ -74,7 +74,8 @@ class ConditionalPopulation:
             chains, size, 1
         )
         mean[:, part] = torch.linalg.solve_triangular(root.mT, whitened, upper=True)[..., 0]
-        state.set_population(state.population(mean, covariance))
+        new = state.population(mean, covariance)
+        state.set_population(new, (new.mean + new.log_volume).isfinite().all(1))
 
     def retune(self) -> None:
         pass
@@ -112,6 +113,7 @@ class CarriedCells:
         ratio = ratio + (population.size + 1) * stretch[:, j].log()
         moments = state.population(mean, covariance)
         ratio = ratio + population.log_prob(moments) - population.log_prob(state.moments)
+        ratio = ratio.masked_fill(cells[:, j].log().abs().amax(1) > 600, -torch.inf)  # overflow
         accepted = state.try_chains(shared, ratio, cells)
         state.set_population(moments, accepted)
         self._walk.learn(now, accepted, gain)

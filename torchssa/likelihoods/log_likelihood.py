@@ -62,13 +62,13 @@ def log_likelihood(
 
     mean, covariance = population.moments(model, integrated, given, device)
     own: Values = dict(zip(integrated, mean.detach().exp()[:, None, None], strict=True))
-    likelihood.review({**given, **own}, tabulate=False)
+    likelihood.review({**given, **own}, sampling=False)
     if integrated:
         marginal = Marginal(
             likelihood, given, integrated, mean, population.root_of(covariance, integrated)
         )
         total, own = marginal()
-        if likelihood.review({**given, **own}, tabulate=False):
+        if likelihood.review({**given, **own}, sampling=False):
             total, own = marginal()
     else:
         total = likelihood.log_density(given)[0]

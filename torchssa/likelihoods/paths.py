@@ -190,14 +190,14 @@ class PathLikelihood:
             for name, own in self._symbols.items()
         }
 
-    def review(self, values: Values, tabulate: bool = True) -> bool:
+    def review(self, values: Values, sampling: bool = True) -> bool:
         named, changed = self._named(values), not self._reviewed
         entries = list(self._entries)
         for index, (coefficient, rest) in self._parts.items():
             exposure = self._exposures[rest]
             with within(f"reaction {self._record.model.reactions[index].name!r}"):
                 if exposure.inputs or not self._reviewed:
-                    changed |= exposure.review(named)
+                    changed |= exposure.review(named, sampling)
             slot = 0 if coefficient is ONE else 1 + self._coefficients.index(coefficient)
             entries.append((slot, 1.0 if slot else -1.0, exposure.sum))
         if changed:
@@ -207,7 +207,7 @@ class PathLikelihood:
             self._slots = Slots(entries, zeros, self._least if steady else {})
             self._weights = torch.cat([-self._slots.fixed[1:], self._events])
         self._reviewed = True
-        if tabulate:
+        if sampling:
             self._slots.tabulate(named)
         return changed
 

@@ -5,46 +5,59 @@ time depends on a parameter or a count cannot be a panel's edge; `cuts` finds th
 interval is split at them afresh in every evaluation.
 """
 
-from collections.abc import Collection, Mapping
+from collections.abc import Mapping
 
 import numpy as np
 
 from torchssa.model.algebra import affine, mentions
 from torchssa.model.errors import ModelError
 from torchssa.model.evaluation import Evaluator
-from torchssa.model.expression import COMPARISONS, TIME, ZERO, Expr, symbol, symbols, walk
+from torchssa.model.expression import (
+    COMPARISONS,
+    TIME,
+    ZERO,
+    Expr,
+    as_number,
+    symbol,
+    symbols,
+    walk,
+)
 from torchssa.model.intervals import bounds
+from torchssa.model.staircase import staircase
 
 ORDER = 6
 NODES, WEIGHTS = (part / 2 for part in np.polynomial.legendre.leggauss(ORDER))
 NODES += 0.5
-TOLERANCE = 1e-13
+#: Relative errors: for a reported likelihood, and for a sampler, which meets ever new values.
+EXACT, SAMPLING = 1e-13, 1e-8
 MAX_PANELS = 100_000
 
+_JUMPS, _KINKS = (*COMPARISONS, "floor", "ceil"), ("min", "max", "abs")
 _FROM, _TO = symbol("#from"), symbol("#to")
 
 
-def cuts(law: Expr, free: Collection[Expr]) -> tuple[list[Expr], list[float]]:
-    """The times at which `law` switches or kinks: those that are formulas, and those that are numbers."""
+def cuts(law: Expr, end: float) -> tuple[list[Expr], list[float]]:
+    """When `law` switches or kinks: the times that are formulas, and those that are numbers."""
     moving, fixed = [], []
     for expr in walk([law]):
         if expr.op == "curve":
-            fixed += (
-                expr.value.breaks if expr.value.coefficients[:, 2:].any() else expr.value.knots
-            ).tolist()
-        elif expr.op in (*COMPARISONS, "min", "max", "abs", "floor", "ceil") and mentions(
-            expr, {TIME}
-        ):
+            curve = expr.value
+            fixed += (curve.breaks if curve.coefficients[:, 2:].any() else curve.knots).tolist()
+        elif expr.op in (*_JUMPS, *_KINKS) and mentions(expr, {TIME}):
             inside = expr.args[0] - expr.args[1] if len(expr.args) == 2 else expr.args[0]
             line = None if expr.op in ("floor", "ceil") else affine(inside, TIME)
+            others = [str(found.value) for found in symbols(inside) if found is not TIME]
             if line and line[0] is not ZERO:
                 time = -line[1] / line[0]
-                fixed += [time.value] if time.op == "number" else []
-                moving += [] if time.op == "number" else [time]
-            elif expr.op not in ("min", "max", "abs") and (others := set(symbols(inside)) - {TIME}):
-                names = sorted(str(found.value) for found in (others & set(free)) or others)
+                (fixed if time.op == "number" else moving).append(
+                    time.value if time.op == "number" else time
+                )
+            elif not others:
+                level = as_number(expr if expr.op in _JUMPS else inside > 0)
+                fixed += staircase(level, {}, end).knots.tolist()
+            elif expr.op in _JUMPS and not is_stepwise(inside):
                 raise ModelError(
-                    f"its rate jumps at times that depend on {names[0]!r} other than through a "
+                    f"its rate jumps at times that depend on {others[0]!r} other than through a "
                     "comparison that is a straight line in t, such as t > t0."
                 )
     return list(dict.fromkeys(moving)), fixed
@@ -52,17 +65,17 @@ def cuts(law: Expr, free: Collection[Expr]) -> tuple[list[Expr], list[float]]:
 
 def is_stepwise(law: Expr) -> bool:
     """Whether `law` is constant in time between its cuts."""
-
-    def stop(expr: Expr) -> bool:
-        return expr.op in COMPARISONS or (expr.op == "curve" and expr.value.is_step)
-
-    return TIME not in walk([law], stop) and all(
-        affine(expr.args[0] - expr.args[1], TIME) for expr in walk([law]) if expr.op in COMPARISONS
+    return TIME not in walk(
+        [law], lambda e: e.op in _JUMPS or (e.op == "curve" and e.value.is_step)
     )
 
 
 def refine(
-    law: Expr, moving: list[Expr], edges: np.ndarray, samples: Mapping[Expr, np.ndarray]
+    law: Expr,
+    moving: list[Expr],
+    edges: np.ndarray,
+    samples: Mapping[Expr, np.ndarray],
+    tolerance: float,
 ) -> np.ndarray:
     """`edges` with panels halved until each suits `law` at all the `samples`, [samples, 1, 1] each."""
     value, cut_times = Evaluator([law]), Evaluator(moving)(samples)
@@ -91,19 +104,13 @@ def refine(
                 integral(*ends) for ends in ((low, high), (low, middle), (middle, high))
             )
             scale = np.fmax(scale, np.nansum(np.abs(left + right), 1, keepdims=True))
-            allowed = TOLERANCE * scale * np.maximum((high - low) / end, 0.01) + 1e-300
+            allowed = tolerance * scale * np.maximum((high - low) / end, 0.01) + 1e-300
             rough = np.abs(whole - left - right) > allowed
             # Nodes can miss a narrow pulse or a last-moment switch, but interval bounds cannot.
             inner = {_FROM: np.nextafter(low, np.inf)[:, None], _TO: np.nextafter(high, 0)[:, None]}
             top = np.broadcast_to(enclosure({**samples, **inner})[1], (count, len(low), 1))[..., 0]
             unseen = (top - 4 * np.maximum(first, second)) * (high - low)
             rough |= (unseen > 1e3 * allowed) & (unseen < np.inf) & (not moving)
-            for ends, inside in ((inner[_FROM], 1), (inner[_TO], -1)):
-                near = ends + inside * NODES[0] / 2 * (high - low)[:, None] * np.array([0, 0.5, 1])
-                f = np.broadcast_to(value({**samples, TIME: near})[0], (count, len(low), 3))
-                a, b = np.abs(f[..., 0] - f[..., 1]), np.abs(f[..., 1] - f[..., 2])
-                jump = np.abs(a - b) * (high - low) * (np.maximum(a, b) > 50 * np.minimum(a, b))
-                rough |= (jump > 1e3 * allowed) & (not moving)
             split = rough.any(0) & (high - low > 1e-13 * end)
             found.append(middle[split])
             low, high = np.append(low[split], middle[split]), np.append(middle[split], high[split])

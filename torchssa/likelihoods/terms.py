@@ -140,7 +140,7 @@ class Exposure:
             changed[1:] |= column[1:] != column[:-1]
         self._rows = np.flatnonzero(changed)
         self._ends = record.end[np.append(self._rows[1:], len(changed)) - 1]
-        self._moving, fixed = quadrature.cuts(law, free)
+        self._moving, fixed = quadrature.cuts(law, record.t_end)
         self._stepwise = quadrature.is_stepwise(law)
         self._edges = np.unique(np.nan_to_num([0, record.t_end, *fixed]).clip(0, record.t_end))
         self._build()
@@ -158,7 +158,7 @@ class Exposure:
             len(record.labels), self._device,
         )  # fmt: skip
 
-    def review(self, values: Tensors) -> bool:
+    def review(self, values: Tensors, sampling: bool) -> bool:
         """Refine the panels for a spread of states and of `values`. True if they changed."""
         if not self.timed or self._stepwise:
             return False
@@ -177,7 +177,8 @@ class Exposure:
                 chain, record.cell[rows]
             ]
         shaped = {name: column.astype(float)[:, None, None] for name, column in samples.items()}
-        edges = quadrature.refine(self._law, self._moving, self._edges, shaped)
+        tolerance = quadrature.SAMPLING if sampling and self.inputs else quadrature.EXACT
+        edges = quadrature.refine(self._law, self._moving, self._edges, shaped, tolerance)
         if len(edges) == len(self._edges):
             return False
         self._edges = edges

@@ -98,6 +98,11 @@ class Model:
                 if "median" in entry and values.get(name, before[name]) != before[name]:
                     entry["median"] = checks.vector(entry["median"], "median").tolist()
                     entry["median"][index] = values[name]
+        # A name that only its variability declared keeps its median when that is replaced.
+        for population in self.variability if "variability" in sections else ():
+            for name in population.names:
+                section = "species" if name in self.species else "parameters"
+                changed.setdefault(section, {}).setdefault(name, before[name])
         model = Model(**changed)
         for section in ("species", "parameters"):
             for name in given[section].keys() - before.keys() - model._used:

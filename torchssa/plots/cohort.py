@@ -10,12 +10,11 @@ from matplotlib.ticker import MaxNLocator
 from torchssa.data.cohort import Cohort
 from torchssa.data.summaries import band, histogram, spans_decades
 from torchssa.model.errors import DataError
-from torchssa.plots.figures import new_figure
+from torchssa.plots.figures import COLOUR, new_figure
 
 DEFAULT_ROWS, MAX_ROWS = 4, 50
 
 _PATHS = 12
-_COLOUR = "#1f6fb2"
 
 
 def plot_cohort(cohort: Cohort, species: str | Sequence[str] | None = None) -> Figure:
@@ -67,14 +66,14 @@ def _draw_paths(axes: Axes, times: np.ndarray, values: np.ndarray) -> None:
 
 def _draw_band(axes: Axes, times: np.ndarray, values: np.ndarray) -> None:
     low, mean, high = band(values)
-    axes.fill_between(times, low, high, color=_COLOUR, alpha=0.25)
-    axes.plot(times, mean, color=_COLOUR, marker="o" if len(times) < 3 else None)
+    axes.fill_between(times, low, high, color=COLOUR, alpha=0.25)
+    axes.plot(times, mean, color=COLOUR, marker="o" if len(times) < 3 else None)
 
 
 def _draw_histogram(axes: Axes, values: np.ndarray) -> None:
     logarithmic = spans_decades(values)
     heights, edges = histogram(values, logarithmic)
-    axes.stairs(heights, edges, fill=True, color=_COLOUR)
+    axes.stairs(heights, edges, fill=True, color=COLOUR)
     axes.set_ylabel("share of cells" + " in a decade" * logarithmic)
     if logarithmic:
         axes.set_xscale("function", functions=(np.log1p, np.expm1))

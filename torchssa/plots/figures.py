@@ -4,9 +4,9 @@ from pathlib import Path
 
 from matplotlib.figure import Figure
 
-from torchssa.formats.files import check_destination, replacing
+from torchssa.formats.files import PLOT_SUFFIXES, check_destination, replacing
 
-SUFFIXES = (".png", ".pdf", ".svg")
+COLOUR = "#1f6fb2"
 
 
 def new_figure(width: float, height: float) -> Figure:
@@ -17,6 +17,6 @@ def new_figure(width: float, height: float) -> Figure:
 
 
 def save_figure(figure: Figure, path: Path) -> None:
-    suffix = check_destination(path, SUFFIXES)
+    suffix = check_destination(path, PLOT_SUFFIXES)
     with replacing(path) as partial:
         figure.savefig(partial, format=suffix[1:], dpi=130)

@@ -1,0 +1,141 @@
+"""Each kind of result as the groups of a netCDF file, and back."""
+
+import json
+from collections.abc import Callable, Mapping
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import torch
+import xarray as xr
+
+from torchssa.data.cohort import EXTRINSIC, SPECIES, Cohort, Run
+from torchssa.data.paths import Paths
+from torchssa.model.model import Model
+from torchssa.model.priors import as_text
+
+if TYPE_CHECKING:
+    from torchssa.inference.posterior import Posterior
+
+_CONDITION = "condition:"
+
+
+def model_of(tree: xr.DataTree) -> Model:
+    return Model(**json.loads(tree.attrs["model"]))
+
+
+def _model_json(model: Model) -> str:
+    sections = model.sections
+    for name, prior in sections.get("priors", {}).items():
+        sections["priors"][name] = prior if isinstance(prior, str) else as_text(prior)
+    return json.dumps(sections, default=lambda other: {"not_saved": repr(other)})
+
+
+def _variables(
+    prefix: str, axes: tuple[str, ...], tensors: Mapping[str, torch.Tensor]
+) -> dict[str, Any]:
+    # A slash would start a group.
+    return {
+        prefix + n.replace("/", "\N{DIVISION SLASH}"): (axes, v.cpu().numpy())
+        for n, v in tensors.items()
+    }
+
+
+def _tensors(group: Any, prefix: str) -> dict[str, torch.Tensor]:
+    return {
+        name.removeprefix(prefix).replace("\N{DIVISION SLASH}", "/"): torch.tensor(variable.values)
+        for name, variable in group.data_vars.items()
+        if name.startswith(prefix)
+    }
+
+
+def _write_cohort(cohort: Cohort) -> xr.DataTree:
+    run = cohort.run
+    dataset = cohort.to_xarray().assign_attrs(
+        model=_model_json(run.model),
+        seed=run.seed,
+        method=run.method,
+        device=run.device,
+        max_events=run.max_events,
+        given=json.dumps(run.given),
+    )
+    return xr.DataTree(dataset)
+
+
+def _read_cohort(tree: xr.DataTree) -> Cohort:
+    about = tree.attrs
+    given = json.loads(about["given"])
+    run = Run(
+        model_of(tree),
+        int(about["seed"]),
+        about["method"],
+        about["device"],
+        int(about["max_events"]),
+        given,
+    )
+    tensors = {str(name): torch.from_numpy(v.values) for name, v in tree.data_vars.items()}
+    events = tensors.pop("events")
+    values = {name.removeprefix(SPECIES): v for name, v in tensors.items() if v.ndim == 2}
+    return Cohort(torch.tensor(tree["time"].values), values, events, _tensors(tree, EXTRINSIC), run)
+
+
+def _write_paths(paths: Paths) -> xr.DataTree:
+    variables = {
+        **_variables("", ("row",), {"time": paths.times}),
+        **_variables("", ("cell",), {"rows": paths.offsets.diff()}),
+        **_variables(SPECIES, ("row",), paths.columns),
+        **_variables(_CONDITION, ("cell",), paths.conditions),
+        **_variables(EXTRINSIC, ("cell",), paths.extrinsic),
+    }
+    return xr.DataTree(xr.Dataset(variables, {"cell": list(paths.labels)}, {"t_end": paths.t_end}))
+
+
+def _read_paths(tree: xr.DataTree) -> Paths:
+    return Paths(
+        times=torch.tensor(tree["time"].values),
+        columns=_tensors(tree, SPECIES),
+        offsets=torch.from_numpy(np.append(0, tree["rows"].values.cumsum())),
+        t_end=float(tree.attrs["t_end"]),
+        labels=tuple(map(str, tree["cell"].values)),
+        conditions=_tensors(tree, _CONDITION),
+        extrinsic=_tensors(tree, EXTRINSIC),
+    )
+
+
+def _write_posterior(posterior: "Posterior") -> xr.DataTree:
+    observed, cell = posterior.observed, {"cell": list(posterior.observed.labels)}
+    about = {key: getattr(posterior, key) for key in ("seed", "sampler", "warmup", "thin")}
+    data = _variables(SPECIES, ("cell", "time"), observed.counts)
+    data |= _variables(_CONDITION, ("cell",), observed.conditions)
+    groups = {
+        "/": xr.Dataset(attrs=about | {"model": _model_json(posterior.model)}),
+        "posterior": posterior.to_xarray(),
+        "cells": xr.Dataset(
+            _variables(EXTRINSIC, ("chain", "draw", "cell"), posterior.cells), cell
+        ),
+        "observed_data": xr.Dataset(data, cell | {"time": observed.times.numpy()}),
+    }
+    return xr.DataTree.from_dict(groups)
+
+
+def _read_posterior(tree: xr.DataTree) -> "Posterior":
+    # Imported here, so that simulating and saving never load the statistics libraries.
+    from torchssa.inference.posterior import Observed, Posterior
+
+    data, about = tree["observed_data"], tree.attrs
+    observed = Observed(
+        torch.tensor(data["time"].values),
+        _tensors(data, SPECIES),
+        _tensors(data, _CONDITION),
+        tuple(map(str, data["cell"].values)),
+    )
+    draws = {n.removeprefix("parameter:"): v for n, v in _tensors(tree["posterior"], "").items()}
+    settings = int(about["seed"]), about["sampler"], int(about["warmup"]), int(about["thin"])
+    return Posterior(model_of(tree), draws, _tensors(tree["cells"], EXTRINSIC), observed, *settings)
+
+
+#: A file's `kind`, which is its class in lower case -> how to write it and how to read it.
+KINDS: dict[str, tuple[Callable[[Any], xr.DataTree], Callable[[xr.DataTree], Any]]] = {
+    "cohort": (_write_cohort, _read_cohort),
+    "paths": (_write_paths, _read_paths),
+    "posterior": (_write_posterior, _read_posterior),
+}

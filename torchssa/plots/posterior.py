@@ -1,0 +1,86 @@
+"""A posterior's figures: marginals, traces, and the predictive check."""
+
+from collections.abc import Sequence
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from matplotlib.ticker import MaxNLocator
+
+from torchssa.data.summaries import band
+from torchssa.inference.posterior import Posterior
+from torchssa.model import checks
+from torchssa.plots.figures import COLOUR, new_figure
+
+KINDS = ("marginals", "traces", "predictive")
+
+_COLUMNS, _DEFAULT_SPECIES, _TRACE_POINTS, _TRACE_CHAINS, _PREDICTED_CELLS = 5, 4, 1_000, 8, 4_000
+
+
+def plot_posterior(posterior: Posterior, kind: str, names: str | Sequence[str] | None) -> Figure:
+    chosen = [names] if isinstance(names, str) else list(names or [])
+    if checks.choice(kind, "kind of plot", KINDS) == "predictive":
+        figure = _predictive(posterior, chosen)
+    else:
+        draws = {name: posterior[name].cpu().numpy() for name in chosen or posterior}
+        figure, panels = _panels(len(draws))
+        for axes, (name, values) in zip(panels, draws.items(), strict=True):
+            (_marginal if kind == "marginals" else _trace)(axes, name, values)
+    verdict = "" if posterior.converged else " (NOT CONVERGED)"
+    figure.suptitle(f"{posterior.model.name}: {kind}{verdict}", parse_math=False)
+    return figure
+
+
+def _panels(count: int) -> tuple[Figure, list[Axes]]:
+    columns = min(count, _COLUMNS)
+    rows = -(-count // columns)
+    figure = new_figure(1 + 2.7 * columns, 0.6 + 2.5 * rows)
+    panels = [figure.add_subplot(rows, columns, index + 1) for index in range(count)]
+    for axes in panels:
+        axes.spines[["top", "right"]].set_visible(False)
+        axes.xaxis.set_major_locator(MaxNLocator(3))
+    return figure, panels
+
+
+def _marginal(axes: Axes, name: str, values: np.ndarray) -> None:
+    least, low, high, most = np.quantile(values, [0.001, 0.05, 0.95, 0.999])
+    heights, edges = np.histogram(values, 30, (least, most), density=True)
+    axes.stairs(heights, edges, fill=True, color=COLOUR)
+    axes.axvspan(low, high, color=COLOUR, alpha=0.15, linewidth=0)
+    axes.set(xlabel=name, yticks=[])
+
+
+def _trace(axes: Axes, name: str, values: np.ndarray) -> None:
+    # The chains with the lowest and highest means are always shown, so that a stuck one is.
+    order = values.mean(1).argsort()
+    shown = order[np.unique(np.linspace(0, len(order) - 1, _TRACE_CHAINS).astype(int))]
+    draws = np.arange(0, values.shape[1], -(-values.shape[1] // _TRACE_POINTS))
+    axes.plot(draws, values[shown][:, draws].T, linewidth=0.5, alpha=0.8)
+    axes.set(xlabel="draw", title=name)
+
+
+def _predictive(posterior: Posterior, species: list[str]) -> Figure:
+    observed = posterior.observed
+    moving = [name for name, counts in observed.counts.items() if counts.diff().any()]
+    names = species or (moving or list(observed.counts))[:_DEFAULT_SPECIES]
+    for name in names:
+        checks.choice(name, "observed species", observed.counts)
+    like = np.arange(_PREDICTED_CELLS) % len(observed.labels)
+    conditions = {name: values[like] for name, values in observed.conditions.items()}
+    times = observed.times.numpy()
+    predicted = posterior.predict(
+        times, len(like), parameters=conditions, record=names, seed=posterior.seed
+    )
+    figure, panels = _panels(len(names))
+    for axes, name in zip(panels, names, strict=True):
+        low, mean, high = band(predicted[name].numpy())
+        axes.fill_between(times, low, high, color=COLOUR, alpha=0.25, linewidth=0)
+        axes.plot(times, mean, color=COLOUR, label="predicted: mean, and the middle 90%")
+        low, mean, high = band(observed.counts[name].cpu().numpy())
+        axes.plot(times, mean, "k.", label="observed")
+        axes.plot(times, low, "k:", times, high, "k:", linewidth=1)
+        axes.set(xlabel="time", ylabel=name)
+    figure.legend(
+        *panels[0].get_legend_handles_labels(), loc="outside lower center", ncols=2, frameon=False
+    )
+    return figure
