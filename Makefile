@@ -20,7 +20,7 @@ lint: .venv/installed-dev
 
 # GillesPy2 looks for its build tool on the PATH.
 benchmarks: .venv/installed-benchmarks
-	for script in cohorts overheads startup; do \
+	for script in cohorts overheads startup fitting; do \
 		PATH="$(CURDIR)/$(BIN):$$PATH" python experiments/benchmarks/$$script.py || exit 1; \
 	done
 

@@ -14,8 +14,8 @@ from timing import events_of, fastest, header, machine, row
 
 import torchssa as ts
 
-#: Events in one timed call.
-EVENTS, TORCH_EVENTS = 1e8, 1e7
+#: Events in one timed call, of at least 2,000 cells.
+EVENTS, TORCH_EVENTS = 2e7, 1e7
 
 
 def sized(run):
@@ -42,7 +42,7 @@ def measure(model, end):
     tensor_cells = max(2_000, int(TORCH_EVENTS / events_a_cell))
     (tensors,) = fastest(events_of(model, times, tensor_cells, method="torch"), repeats=1)
     ours, *peers = fastest(
-        events_of(model, times, int(EVENTS / events_a_cell), threads=1),
+        events_of(model, times, max(2_000, int(EVENTS / events_a_cell)), threads=1),
         *(functools.partial(run, sized(run)) for run in runs.values()),
         repeats=3,
     )

@@ -89,9 +89,7 @@ def main():
     )
     naive, ours = event_by_event(), paper / 150_000
     print(f"\nPeak memory with 5,000 cells: {peak:.1f} GB")
-    print(
-        f"Event by event: {naive * 1e3:.1f} ms an iteration of one chain; batmh {ours * 1e3:.2f} ms for 64."
-    )
+    print(f"Event by event: {naive * 1e3:.1f} ms for one chain; batmh {ours * 1e3:.2f} ms for 64.")
     print(f"That is {64 * naive / ours:,.0f} times faster for each chain.\n")
     header("16 chains", "jumps a cell", "ms an iteration")
     iteration("50 cells", study())

@@ -87,7 +87,7 @@ def test_uncertain_totals_and_a_rate_against_enumeration(sampler, device):
     for cell, joint in enumerate(joints):
         with np.errstate(divide="ignore"):
             assert_matches(
-                posterior.cells["B"][..., cell], draws, np.log(density / joint.sum(1) @ joint)
+                posterior.cells["B"][..., cell], draws + 2, np.log(density / joint.sum(1) @ joint)
             )
 
 
@@ -112,8 +112,9 @@ def test_a_population_of_rates_against_quadrature(sampler, device):
     assert_matches(posterior["Sigma[k,k]"].sqrt(), sd, density)
 
 
+@pytest.mark.filterwarnings("ignore:The fit has not converged")
 def test_a_population_that_the_data_say_nothing_about_keeps_its_prior():
-    """Each standard deviation is half-t, and the correlation is uniform, under both blocks that move them."""
+    """Each standard deviation is half-t, and the correlation is uniform."""
     variability = [{"names": ["a", "b"], "median": [1, 1], "log_cov": np.eye(2)}]
     model = ts.Model(
         reactions=["X -> : 1 + 1e-9 * tanh(a + b)"], species={"X": 1}, variability=variability

@@ -63,3 +63,9 @@ def test_nuts_finds_the_gamma_posterior():
     shape, rate = 2 + len(paths.times) - 10, 1 + 40
     error = math.sqrt(shape) / rate / math.sqrt(run.diagnostics()["k"]["n_eff"])
     assert abs(run.get_samples()["k"].mean() - shape / rate) < 4 * error
+
+
+@pytest.mark.parametrize("value", [0.0, math.inf, math.nan])
+def test_a_wild_trial_step_is_rejected_and_not_an_error(value):
+    paths, k = ts.simulate_paths(BIRTH_DEATH, 2, 3, seed=1), torch.tensor(value, requires_grad=True)
+    assert ts.log_likelihood(BIRTH_DEATH, paths, {"k": k}) == -math.inf

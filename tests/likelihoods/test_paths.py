@@ -15,7 +15,7 @@ HIDDEN = "HOG1P_RSC", "HOG1P_PTP2"
 
 
 def event_by_event(paths, channels, integral=None, is_input=lambda *_: False):
-    """A channel is (change, propensity(state, time)); `integral` takes a propensity and two times."""
+    """A channel is (change, propensity(state, time)); `integral` takes a law and two times."""
     total = 0.0
     for _, rows in paths.to_pandas().groupby("cell"):
         states = rows.to_dict("records")
@@ -192,10 +192,11 @@ def test_known_totals_add_the_probability_of_their_rounding(hog1):
     known = ts.log_likelihood(HOG1, hog1, initial=hog1.extrinsic, per_cell=True)
     found = ts.log_likelihood(HOG1, hog1, per_cell=True) - known
     normal = stats.multivariate_normal(np.log([80, 20]), [[1.2, 0.6], [0.6, 0.4]])
-    for own, rsc, ptp2 in zip(found, hog1.extrinsic["RSC"], hog1.extrinsic["PTP2"], strict=True):
+    totals = (hog1.extrinsic[name].tolist() for name in ("RSC", "PTP2"))
+    for own, rsc, ptp2 in zip(found, *totals, strict=True):
         box = np.log([rsc - 0.5, rsc + 0.5, ptp2 - 0.5, ptp2 + 0.5])
         mass = integrate.dblquad(lambda y, x: normal.pdf([x, y]), *box, epsabs=0)[0]
-        assert own.item() == pytest.approx(math.log(mass), abs=1e-5)
+        assert own.item() == pytest.approx(math.log(mass), abs=1e-7)
 
 
 def test_conditions_set_a_parameter_for_their_cells():

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import dataclasses
+import itertools
 import os
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
@@ -94,7 +95,7 @@ class Paths:
         own, ends = self.times.cpu().numpy(), self.offsets.tolist()
         rows = [
             first + np.searchsorted(own[first:end], np.asarray(times), side="right") - 1
-            for first, end in zip(ends, ends[1:], strict=False)
+            for first, end in itertools.pairwise(ends)
         ]
         index = torch.as_tensor(np.stack(rows), device=self.times.device)
         return {name: values[index] for name, values in self.columns.items()}

@@ -89,7 +89,7 @@ def _write_paths(paths: Paths) -> xr.DataTree:
     return xr.DataTree(xr.Dataset(variables, {"cell": list(paths.labels)}, {"t_end": paths.t_end}))
 
 
-def _read_paths(tree: xr.DataTree) -> Paths:
+def _read_paths(tree: Any) -> Paths:
     return Paths(
         times=torch.tensor(tree["time"].values),
         columns=_tensors(tree, SPECIES),
@@ -117,7 +117,7 @@ def _write_posterior(posterior: "Posterior") -> xr.DataTree:
     return xr.DataTree.from_dict(groups)
 
 
-def _read_posterior(tree: xr.DataTree) -> "Posterior":
+def _read_posterior(tree: Any) -> "Posterior":
     # Imported here, so that simulating and saving never load the statistics libraries.
     from torchssa.inference.posterior import Observed, Posterior
 

@@ -52,7 +52,8 @@ class Table:
         if len(found) != 1:
             columns = ", ".join(repr(name) for name in self.header if name)
             raise DataError(
-                f'cannot tell which column is the {key}. Name it with {key} = "...", among {columns}.'
+                f'cannot tell which column is the {key}. Name it with {key} = "...", '
+                f"among {columns}."
             )
         return found[0]
 

@@ -15,7 +15,8 @@ WARMUP, DRAWS = 60_000, 90_000
 class Cells:
     """One open total moves by a uniform whole step, the next in each iteration.
 
-    The paper moves them together, which leaves chains stuck. It has no varying rates. They take its step for shared ones.
+    The paper moves them together, which leaves chains stuck. It has no varying rates; here
+    they take its step for shared ones.
     """
 
     def __init__(self, state: State) -> None:

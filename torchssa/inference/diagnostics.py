@@ -43,8 +43,8 @@ def complaint(summary: pd.DataFrame, sampler: str) -> str | None:
         )
     else:
         remedy = (
-            "Raise warmup= and draws=. If the chains still disagree, the data do not determine these "
-            "unknowns: fix some of them, or give them priors."
+            "Raise warmup= and draws=. If the chains still disagree, the data do not determine "
+            "these unknowns: fix some of them, or give them priors."
         )
     return (
         f"The fit has not converged, so its estimates cannot be trusted: {named} "

@@ -20,11 +20,10 @@ from torchssa.model import checks
 from torchssa.model.errors import DataError, ModelError
 from torchssa.model.model import Model
 from torchssa.simulation import arguments, resources
-from torchssa.simulation.progress import progress_bar
 
 SAMPLERS = ("adaptive", "batmh")
 WARMUP, DRAWS = 400, 500
-#: Unless `draws` is given, a run that has not converged is done again, twice as long, this many times.
+#: Unless `draws` is given, an unconverged run goes on, twice as long, this many times.
 RETRIES = 4
 
 
@@ -76,13 +75,8 @@ def fit(
         state = start_state(problem, likelihood, start or {}, chains, seed)
         run = Sampler(state, (problem.batmh_blocks if paper else problem.adaptive_blocks)(state))
         for _ in range(1 + retries):
-            total, first = warmup + draws * thin, run.iterations
-            with (
-                progress_bar(f"Sampling {chains} chains", total, progress) as show,
-                torch.inference_mode(),
-            ):
-                run.warm_up(warmup, lambda done, first=first: show(done - first))
-                rows, cells = run.draw(draws, thin, lambda done, first=first: show(done - first))
+            with torch.inference_mode():
+                rows, cells = run.run(warmup, draws, thin, progress)
             posterior = Posterior(
                 model, _by_name(problem, rows), _cells(likelihood, cells), _observed(model, data),
                 seed, sampler, run.iterations - draws * thin, thin,
@@ -134,7 +128,10 @@ def _by_name(problem: Problem, rows: torch.Tensor) -> dict[str, torch.Tensor]:
 
 def _cells(likelihood: PathLikelihood, cells: torch.Tensor) -> dict[str, torch.Tensor]:
     own = zip(likelihood.cells.names, likelihood.cells.whole, cells.unbind(2), strict=True)
-    return {name: values.round().long() if whole else values.clone() for name, whole, values in own}
+    return {
+        name: likelihood.total_of(name, values) if whole else values.clone()
+        for name, whole, values in own
+    }
 
 
 def _observed(model: Model, data: Paths) -> Observed:

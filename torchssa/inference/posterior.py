@@ -41,7 +41,7 @@ class Posterior:
 
     Attributes:
         cells: Varying name -> each cell's own value, [chains, kept draws, cells]. For a species it
-            is the cell's draw: its conserved total, less the model's other initial counts in it.
+            is its conserved total: its draw plus the model's other initial counts in that law.
     """
 
     model: Model
@@ -69,7 +69,7 @@ class Posterior:
 
     def __repr__(self) -> str:
         chains, draws = next(iter(self.draws.values())).shape
-        title = f"Posterior of {self.model.name!r}: {chains} chains of {draws:,} draws, seed {self.seed}"
+        title = f"{self.model.name}: {chains} chains of {draws:,} draws, seed {self.seed}"
         formats = {"ess": "{:.0f}".format, "r_hat": "{:.3f}".format}
         table = self._summary.rename_axis(None).to_string(
             float_format="{:.4g}".format, formatters=formats
@@ -83,7 +83,7 @@ class Posterior:
         return diagnostics.summarise(self.draws)
 
     def summary(self) -> pd.DataFrame:
-        """By name: mean, sd, q05, q95, the bulk effective sample size, and rank-normalised R-hat."""
+        """By name: mean, sd, q05, q95, bulk effective sample size, and rank-normalised R-hat."""
         return self._summary.copy()
 
     @property
@@ -132,7 +132,7 @@ class Posterior:
         )
 
     def plot(self, kind: str = "marginals", names: str | Sequence[str] | None = None) -> Figure:
-        """The "marginals" or "traces" of some unknowns, or the "predictive" check of some species."""
+        """The "marginals" or "traces" of unknowns, or the "predictive" check of species."""
         from torchssa.plots.posterior import plot_posterior
 
         return plot_posterior(self, kind, names)

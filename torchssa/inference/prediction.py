@@ -22,7 +22,7 @@ def _cell_settings(
     homogenise: bool,
     options: dict[str, Any],
 ) -> dict[str, Any]:
-    """`options`, with each cell's values added under a draw of its own. The user's own values win."""
+    """`options`, with each cell's values added under a draw of its own. The user's values win."""
     seed = arguments.seed(options.get("seed"))
     rng = np.random.default_rng([seed, 1])
     flat = {name: values.flatten().cpu().numpy() for name, values in draws.items()}
@@ -58,9 +58,13 @@ def _cell_settings(
 
 
 def predict(
-    model: Model, draws: Mapping[str, torch.Tensor], times: Any, cells: int | None, homogenise: bool,
+    model: Model,
+    draws: Mapping[str, torch.Tensor],
+    times: Any,
+    cells: int | None,
+    homogenise: bool,
     options: dict[str, Any],
-) -> Cohort:  # fmt: skip
+) -> Cohort:
     given = arguments.given_values(model, options.get("parameters"), options.get("initial"))
     cells = arguments.cohort_size(cells, given, DEFAULT_CELLS)
     return simulate(model, times, cells, **_cell_settings(model, draws, cells, homogenise, options))

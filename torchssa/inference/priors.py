@@ -50,7 +50,7 @@ class Priors:
                 prior.family, (0.3, 0.0)
             )
 
-        #: The Gamma density, as shape and rate, that stands in for each prior in a conditional draw.
+        #: The Gamma shape and rate that stand in for each prior in a conditional draw.
         self.shape, self.rate = (
             torch.tensor([gamma(p) for p in priors], dtype=torch.float64, device=device)
             .reshape(-1, 2)

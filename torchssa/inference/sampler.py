@@ -5,6 +5,7 @@ from collections.abc import Callable, Sequence
 import torch
 
 from torchssa.inference.state import Block, State
+from torchssa.simulation.progress import progress_bar
 
 #: Iterations between the likelihood's reviews, the only times at which the host waits for a device.
 REVIEW_EVERY = 50
@@ -17,6 +18,15 @@ _WINDOWS = (0.1, 0.2, 0.35, 0.55, 0.85)
 class Sampler:
     def __init__(self, state: State, blocks: Sequence[Block]) -> None:
         self.state, self._blocks, self.iterations = state, blocks, 0
+
+    def run(
+        self, warmup: int, draws: int, thin: int, progress: bool | None
+    ) -> tuple[torch.Tensor, torch.Tensor]:
+        """Warm up from wherever the chains are, then `draw`."""
+        first, title = self.iterations, f"Sampling {self.state.chains} chains"
+        with progress_bar(title, warmup + draws * thin, progress) as show:
+            self.warm_up(warmup, lambda done: show(done - first))
+            return self.draw(draws, thin, lambda done: show(done - first))
 
     def iterate(self, gain: float = 0.0) -> None:
         for block in self._blocks:

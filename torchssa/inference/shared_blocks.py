@@ -46,7 +46,7 @@ class ConditionalRates:
 
 
 class SharedSteps:
-    """A random walk on all shared unknowns at once, then a fresh draw from a Student-t fit to warm-up."""
+    """A random walk on all shared unknowns, then a fresh draw from a Student-t fit to warm-up."""
 
     def __init__(self, state: State, priors: Priors) -> None:
         self._priors, self._walk = priors, Walk(len(state.names), state.fit)

@@ -81,7 +81,7 @@ def start_state(
 
 
 def _centres(problem: Problem, start: Mapping[str, float]) -> torch.Tensor:
-    """The shared values, [1, names]. One that its prior rules out moves into the prior's support."""
+    """The shared values, [1, names]. One that its prior rules out moves into its support."""
     values = [start.get(name, problem.model.parameters[name]) for name in problem.shared]
     centres = torch.tensor([values], dtype=torch.float64, device=problem.device)
     inside = problem.priors.log_prob(centres).isfinite() & problem.priors.unconstrained(

@@ -9,7 +9,7 @@ from torchssa.likelihoods.protocol import Likelihood, Values
 
 
 class Moments(NamedTuple):
-    """`whiten` is the inverse of the covariance's root: not a number unless that is positive definite."""
+    """`whiten` inverts the covariance's root: not a number unless that is positive definite."""
 
     mean: torch.Tensor  # [chains, names]
     covariance: torch.Tensor  # [chains, names, names]
@@ -46,10 +46,18 @@ class State:
         fit: Each cell's log likelihood, [chains, cells].
     """
 
+    moments: Moments
+
     def __init__(
-        self, likelihood: Likelihood, names: Sequence[str], shared: torch.Tensor, cells: torch.Tensor,
-        mean: torch.Tensor, covariance: torch.Tensor, generator: torch.Generator,
-    ) -> None:  # fmt: skip
+        self,
+        likelihood: Likelihood,
+        names: Sequence[str],
+        shared: torch.Tensor,
+        cells: torch.Tensor,
+        mean: torch.Tensor,
+        covariance: torch.Tensor,
+        generator: torch.Generator,
+    ) -> None:
         self.likelihood, self.names, self._generator = likelihood, list(names), generator
         self.shared, self.cells, self.chains = shared, cells, len(shared)
         self._identity = torch.eye(mean.shape[1], dtype=mean.dtype, device=mean.device)
@@ -125,7 +133,7 @@ class State:
         return accepted
 
     def try_population(self, new: Moments, ratio: torch.Tensor) -> torch.Tensor:
-        """Accept or reject new moments for the cells as they are. `ratio` holds the prior's part."""
+        """Accept or reject new moments for the cells as they are. `ratio` is the prior's."""
         before, after = self.cell_prior(), new.log_density(self.cells)
         volume = (new.log_volume - self.moments.log_volume).sum(1) * self.likelihood.units
         accepted = self.accepts((after - before).sum(1) + volume + ratio)

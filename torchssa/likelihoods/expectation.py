@@ -24,10 +24,10 @@ def expectation(
     parameters: Mapping[str, Any] | None = None,
     **options: Any,
 ) -> torch.Tensor:
-    """The mean over simulated cells, with the likelihood-ratio gradient for tensors in `parameters`.
+    """The mean over simulated cells, with likelihood-ratio gradients for `parameters`.
 
-    `of` is a species, which gives [times], or a function from the cohort to [cells, ...] that treats
-    each cell by itself. The other keywords are those of `simulate`.
+    `of` is a species, which gives [times], or a function from the cohort to [cells, ...] that
+    treats each cell by itself. The other keywords are those of `simulate`.
     """
     parameters = dict(parameters or {})
     tuned = {n: v for n, v in parameters.items() if torch.is_tensor(v) and v.requires_grad}
@@ -71,7 +71,7 @@ def _dependents(model: Model, names: Collection[str]) -> set[str]:
 
 
 def _check(model: Model, tuned: Mapping[str, torch.Tensor], of: object) -> None:
-    """The estimator is exact only for a parameter that scales propensities smoothly, from above zero."""
+    """The estimator needs a parameter that changes propensities smoothly, from above zero."""
     laws = [reaction.propensity for reaction in model.reactions]
     abrupt = [e for e in walk(laws) if e.op in (*COMPARISONS, "floor", "ceil")]
     for name, value in tuned.items():

@@ -23,24 +23,26 @@ class Recovery:
     solved: dict[tuple[str, str], Equation]
     #: Sums of known terms that must be zero.
     constraints: list[Equation]
+    #: Varying species -> the first law that holds it.
+    laws: dict[str, dict[str, int]]
 
 
 def recover(model: Model, observed: Collection[str], varying: Sequence[str]) -> Recovery:
     moved = {name for t in model.transports for name in (t.adds, t.removes)}
     hidden = [name for name in model.species if name not in observed]
     equations: list[Equation] = []
-    in_a_law: set[str] = set()
+    laws: dict[str, dict[str, int]] = {}
     for law in model.conservation_laws() if hidden or varying else []:
         unseen, drawn = (sum(name in names for name in law) for names in (hidden, varying))
         # A law that is fully observed matters only as the total of its one varying species.
         if moved.isdisjoint(law) and (unseen or drawn == 1):
-            in_a_law |= law.keys()
+            laws = {name: law for name in varying if name in law} | laws
             now = {
                 ("hidden" if n in hidden else "observed", n): Fraction(w) for n, w in law.items()
             }
             then = {("draw" if n in varying else "start", n): -Fraction(w) for n, w in law.items()}
             equations.append(now | then)
-    for name in set(varying) - in_a_law - set(hidden):
+    for name in set(varying) - laws.keys() - set(hidden):
         equations.append({("draw", name): Fraction(1), ("first", name): Fraction(-1)})
 
     solved: dict[tuple[str, str], Equation] = {}
@@ -60,7 +62,7 @@ def recover(model: Model, observed: Collection[str], varying: Sequence[str]) -> 
             f"{', '.join(missing)} would have to be observed too."
         )
     open_draws = [name for name in varying if ("draw", name) not in solved]
-    return Recovery(open_draws, solved, [equation for equation in equations if equation])
+    return Recovery(open_draws, solved, [equation for equation in equations if equation], laws)
 
 
 def _substitute(equation: Equation, unknown: tuple[str, str], value: Equation) -> Equation:

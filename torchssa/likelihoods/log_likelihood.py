@@ -1,4 +1,4 @@
-"""`log_likelihood`: the differentiable log probability of data, for users' own torch and Pyro code."""
+"""`log_likelihood`: the differentiable log probability of data."""
 
 import weakref
 from collections.abc import Mapping
@@ -16,7 +16,7 @@ from torchssa.model.expression import symbols
 from torchssa.model.model import Model
 from torchssa.simulation import arguments, resources
 
-# A sampler calls with the same data thousands of times, and must not pass over its events each time.
+# A sampler calls with the same data thousands of times, and must not reread its events.
 _prepared: weakref.WeakKeyDictionary[Paths, tuple[Any, PathLikelihood]] = (
     weakref.WeakKeyDictionary()
 )
@@ -72,7 +72,9 @@ def log_likelihood(
             total, own = marginal()
     else:
         total = likelihood.log_density(given)[0]
-    if len(impossible := total.isinf().nonzero()):
+    # A gradient sampler's wild trial step must be told "no", and not be stopped.
+    wild = any(v.requires_grad and not (v.abs().log().abs() < 200).all() for v in given.values())
+    if len(impossible := total.isinf().nonzero()) and not wild:
         reason = likelihood.fault({**given, **own}, int(impossible[0]))
         raise DataError(
             f"{len(impossible):,} path(s) are impossible under the model. First, {reason}"
@@ -99,7 +101,11 @@ def _tensors(
                 raise ModelError(unknown(kind, name, known))
             if not torch.is_tensor(value):
                 value = torch.from_numpy(arguments.numbers(value, repr(name)))
-            if value.ndim > 1 or value.numel() not in (1, data.cells) or not value.isfinite().all():
+            if (
+                value.ndim > 1
+                or value.numel() not in (1, data.cells)
+                or not (value.requires_grad or value.isfinite().all())
+            ):
                 raise ModelError(
                     f"{name!r} must be one finite number, or one for each of {data.cells:,} cells."
                 )

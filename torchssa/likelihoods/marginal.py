@@ -17,7 +17,7 @@ _NEGLIGIBLE = -25.0
 
 
 class Marginal:
-    """`names`, rates first, have the log-normal population `mean` and `root`; the rest are `given`."""
+    """`names`, rates first, have the population `mean` and `root`; the rest are `given`."""
 
     def __init__(
         self,
@@ -55,7 +55,7 @@ class Marginal:
         return torch.cat(parts)
 
     def _peak(self, counts: torch.Tensor) -> tuple[torch.Tensor, torch.Tensor, torch.Tensor]:
-        """The rates' mode by damped Newton steps, a root of their covariance there, and the height."""
+        """The rates' mode by damped Newton steps, a root of their covariance, and the height."""
         rates = self._rates
         logs = self._mean[:rates].detach().expand(*counts.shape[:2], rates).clone()
         best, prior = self._log_joint(logs, counts), self._root[:rates, :rates].detach()
@@ -89,7 +89,7 @@ class Marginal:
 
     @torch.no_grad()
     def _significant(self) -> tuple[torch.Tensor, torch.Tensor, torch.Tensor, torch.Tensor]:
-        """Each cell's counts that matter, best first, with their peaks, and which of them are real."""
+        """Each cell's counts that matter, best first, with their peaks, and which are real."""
         sizes, units = [8] * len(self._directions), self._likelihood.units
         while True:
             ranges = [torch.arange(size, device=self._mean.device) for size in sizes]
@@ -130,7 +130,7 @@ class Marginal:
         return counts[order, cell], logs[order, cell], spread[order, cell], real[:kept]
 
     def _nodes(self, spacing: float) -> Iterator[tuple[torch.Tensor, torch.Tensor]]:
-        """The trapezoid rule in asinh of the standardised rates, which reaches far into skewed tails."""
+        """The trapezoid rule in asinh of the standardised rates, to reach into skewed tails."""
         axis = torch.arange(-3.5, 3.501, spacing, dtype=torch.float64, device=self._mean.device)
         grid = torch.cartesian_prod(*[axis] * self._rates).reshape(-1, self._rates)
         for part in grid.split(max(1, _CHUNK // self._likelihood.units)):

@@ -12,6 +12,7 @@ import numpy as np
 import torch
 
 from torchssa.data.paths import Paths
+from torchssa.likelihoods.faults import first_fault
 from torchssa.likelihoods.protocol import CellValues, Values
 from torchssa.likelihoods.record import Record
 from torchssa.likelihoods.slots import Entry, Slots
@@ -34,7 +35,7 @@ from torchssa.model.model import Model
 
 
 class PathLikelihood:
-    """`shared` parameters and `varying` parameters and species are free; the rest are the model's."""
+    """The `shared` and `varying` names are free; the rest are the model's."""
 
     def __init__(
         self,
@@ -245,41 +246,21 @@ class PathLikelihood:
         mask, events = self._groups[group]
         return events, torch.stack(torch.broadcast_tensors(*totals), 1) @ mask.T
 
+    def total_of(self, species: str, draws: torch.Tensor) -> torch.Tensor:
+        """The conserved totals that these draws, [..., cells], stand for."""
+        weight, others = self._record.totals.get(species, (1, 0))
+        return weight * draws.round().long() + torch.as_tensor(others, device=self.device)
+
     def fault(self, values: Values, unit: int) -> str:
         record = self._record
         named = {
             name: own[0, unit if own.shape[1] > 1 else 0].detach().cpu().numpy()
             for name, own in self._named(values).items()
         }
-        rows = np.arange(record.offsets[unit], record.offsets[unit + 1])
-
-        def along(expr: Expr) -> np.ndarray:
-            return np.broadcast_to(
-                evaluate([expr], columns_of(record, expr, rows) | named)[0], len(rows)
-            )
-
-        for name in record.lowest:
-            counts = along(substitute(record.meaning[symbol(name)], self._draws))
-            for row in np.flatnonzero((counts < 0) | (np.abs(counts - np.rint(counts)) > 1e-6))[:1]:
-                place = (
-                    record.place(rows[row] - 1) if row else f"cell {record.labels[unit]} at t = 0"
-                )
-                return (
-                    f"{place}: the conserved total leaves {counts[row]:g} of the hidden {name!r}."
-                )
-        laws, reactions = [along(law) for law in self._laws], record.model.reactions
-        channels = list(record.channels.values())
-        for row, number in enumerate(record.channel[rows]):
-            for reaction, law in zip(reactions, laws, strict=True):
-                if not 0 <= law[row] < np.inf:
-                    return f"{record.place(rows[row])}: reaction {reaction.name!r} has the propensity {law[row]:g}."
-            if number >= 0 and not any(laws[index][row] > 0 for index in channels[number]):
-                names = " or ".join(repr(reactions[index].name) for index in channels[number])
-                return f"{record.place(rows[row])}: it needs reaction {names}, whose propensity is zero then."
-        return (
-            f"cell {record.labels[unit]}: a propensity is negative between two jumps, or its "
-            "totals do not agree with its first row."
-        )
+        hidden = {
+            name: substitute(record.meaning[symbol(name)], self._draws) for name in record.lowest
+        }
+        return first_fault(record, unit, self._laws, hidden, named)
 
 
 def _split(law: Expr, parameters: set[Expr]) -> tuple[Expr, Expr]:

@@ -1,4 +1,4 @@
-"""The log-normal population of cells: its moments by name, and the probability of a cell's values."""
+"""The log-normal population: its moments by name, and the probability of a cell's values."""
 
 import math
 from collections.abc import Collection, Mapping, Sequence

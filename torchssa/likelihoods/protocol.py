@@ -45,7 +45,7 @@ class Likelihood(Protocol):
     def review(self, values: Values) -> bool:
         """Adapt tables and grids to these values, and say whether densities may have changed.
 
-        It is called before the first evaluation and between iterations, and may wait for the device.
+        Called before the first evaluation and between iterations, it may wait for the device.
         """
 
     def fault(self, values: Values, unit: int) -> str:

@@ -5,6 +5,7 @@ time depends on a parameter or a count cannot be a panel's edge; `cuts` finds th
 interval is split at them afresh in every evaluation.
 """
 
+import itertools
 from collections.abc import Mapping
 
 import numpy as np
@@ -38,7 +39,8 @@ _FROM, _TO = symbol("#from"), symbol("#to")
 
 def cuts(law: Expr, end: float) -> tuple[list[Expr], list[float]]:
     """When `law` switches or kinks: the times that are formulas, and those that are numbers."""
-    moving, fixed = [], []
+    moving: list[Expr] = []
+    fixed: list[float] = []
     for expr in walk([law]):
         if expr.op == "curve":
             curve = expr.value
@@ -77,7 +79,7 @@ def refine(
     samples: Mapping[Expr, np.ndarray],
     tolerance: float,
 ) -> np.ndarray:
-    """`edges` with panels halved until each suits `law` at all the `samples`, [samples, 1, 1] each."""
+    """`edges` with panels halved until each suits `law` at all `samples`, [samples, 1, 1]."""
     value, cut_times = Evaluator([law]), Evaluator(moving)(samples)
     enclosure = Evaluator(bounds([law], {TIME: (_FROM, _TO)})[0])
     count = max([1, *map(len, samples.values())])
@@ -88,7 +90,7 @@ def refine(
     def integral(low: np.ndarray, high: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Over each panel, [samples, panels], and the largest value met."""
         total, peak = np.zeros((2, count, len(low)))
-        for left, right in zip(splits, splits[1:], strict=False):
+        for left, right in itertools.pairwise(splits):
             a, b = left.clip(low[:, None], high[:, None]), right.clip(low[:, None], high[:, None])
             found = np.where(b > a, value({**samples, TIME: a + (b - a) * NODES})[0], 0)
             total += (found * (b - a) * WEIGHTS).sum(-1)

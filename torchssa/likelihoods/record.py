@@ -1,4 +1,4 @@
-"""Paths read in the light of a model: the state in every row, and the reactions behind every jump."""
+"""Paths under a model: the state in every row, and the reactions behind every jump."""
 
 import itertools
 import warnings
@@ -17,7 +17,7 @@ from torchssa.model.model import Model
 
 
 class Record:
-    """`free` names stay symbols: parameters, and the `varying` species, which stand for their draws.
+    """`free` names stay symbols: parameters, and `varying` species, which stand for their draws.
 
     Attributes:
         cell, start, end: For each row, its cell and the interval over which its state holds.
@@ -59,7 +59,8 @@ class Record:
     def place(self, row: int) -> str:
         """The jump that ends a row, for a message."""
         cell = self.cell[row]
-        return f"cell {self.labels[cell]}, jump {row - self.offsets[cell] + 1} at t = {self.end[row]:.9g}"
+        jump = row - self.offsets[cell] + 1
+        return f"cell {self.labels[cell]}, jump {jump} at t = {self.end[row]:.9g}"
 
     def _read_columns(self, data: Paths, free: Collection[str]) -> None:
         model, ignored = self.model, []
@@ -137,11 +138,21 @@ class Record:
                     "model's conserved totals. Correct the initial counts, or let them vary."
                 )
 
+        #: Varying species -> its weight in its conserved total, and the other initial counts there.
+        self.totals: dict[str, tuple[int, np.ndarray]] = {}
+        for name, law in recovery.laws.items():
+            others = [
+                w * self._fixed(symbol(n), free, "a total")
+                for n, w in law.items()
+                if n not in varying
+            ]
+            self.totals[name] = law[name], np.rint(sum(others, np.zeros(cells))).astype(np.int64)
+
         def linear(equation: Equation, name: str) -> Expr:
             draws = (symbol(n) * float(w) for (kind, n), w in equation.items() if kind == "draw")
             return combine("add", [symbol(name), *draws])
 
-        #: For each hidden species, its least count in a cell; for each draw that is not open, its value.
+        #: Each hidden species' least count in a cell, and the value of each draw that is not open.
         self.lowest: dict[str, Expr] = {}
         self.draws: dict[str, Expr] = {}
         for (kind, name), equation in recovery.solved.items():
@@ -179,11 +190,11 @@ class Record:
         match = order[np.searchsorted(keys[order], found).clip(max=len(keys) - 1)]
         if len(strange := np.flatnonzero(keys[match] != found)):
             row = strange[0]
-            change = ", ".join(
+            seen = ", ".join(
                 f"{n} {d:+d}" for n, d in zip(self.observed, jumps[row], strict=True) if d
             )
             raise DataError(
-                f"{self.place(row - 1)}: no reaction or input makes the change {change}. "
+                f"{self.place(row - 1)}: no reaction or input makes the change {seen}. "
                 f"{len(strange):,} jump(s) are impossible in this way."
             )
         self.channel = np.append(match[1:], 0) - 1

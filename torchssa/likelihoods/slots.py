@@ -22,7 +22,7 @@ Entry = tuple[int, float, Sum]
 
 
 class _Table(NamedTuple):
-    """Each cell has `size` entries, between two that stand for "out of range" and are impossible."""
+    """Each cell has `size` entries, between two impossible ones for "out of range"."""
 
     size: int
     shift: torch.Tensor  # from a cell's count to its entry
@@ -70,7 +70,9 @@ class Slots:
         for count, entries in self._by_count.items():
             least = self._least[count]
             reach = 4 * int((values[count] - least).max().clamp(0, 1e15)) + 32
-            if count in self._tables and reach <= self._tables[count].size:
+            size = self._tables[count].size if count in self._tables else 0
+            # A large table left over from a far-off start would make every lookup miss the cache.
+            if reach <= size and (size < 16 * reach or size * len(least) < 1e6):
                 continue
             self._tables.pop(count, None)
             size = 1 << reach.bit_length()

@@ -98,7 +98,7 @@ def columns_of(record: Record, expr: Expr, rows: np.ndarray | slice) -> dict[Exp
 def distinct_sum(
     record: Record, expr: Expr, rows: np.ndarray | slice, weight: np.ndarray, device: torch.device
 ) -> Sum:
-    """A sum in which rows that agree in all that `expr` reads are one row, with their total weight."""
+    """A sum in which rows that agree in all that `expr` reads are one, of their total weight."""
     cell, data = record.cell[rows], columns_of(record, expr, rows)
     if len(data) < len(symbols(expr)) and len(cell):
         key, span = cell, len(record.labels)

@@ -28,8 +28,8 @@ class Model:
     """A reaction network with its inputs and cell-to-cell variability.
 
     The keywords are the sections of a model file: `reactions`, `species`, `parameters`,
-    `inputs`, `variability`, `events`, `derived`, `priors` and `name`. A model never changes; `replace`
-    returns a changed copy.
+    `inputs`, `variability`, `events`, `derived`, `priors` and `name`. A model never changes;
+    `replace` returns a changed copy.
 
     `species` and `parameters` map names to values. A value that is random in every cell is
     given as it was written.
