@@ -51,9 +51,10 @@ def cuts(law: Expr, end: float) -> tuple[list[Expr], list[float]]:
             others = [str(found.value) for found in symbols(inside) if found is not TIME]
             if line and line[0] is not ZERO:
                 time = -line[1] / line[0]
-                (fixed if time.op == "number" else moving).append(
-                    time.value if time.op == "number" else time
-                )
+                if time.op == "number":
+                    fixed.append(time.value)
+                else:
+                    moving.append(time)
             elif not others:
                 level = as_number(expr if expr.op in _JUMPS else inside > 0)
                 fixed += staircase(level, {}, end).knots.tolist()
