@@ -93,10 +93,8 @@ def main():
     print(f"That is {64 * naive / ours:,.0f} times faster for each chain.\n")
     header("16 chains", "jumps a cell", "ms an iteration")
     iteration("50 cells", study())
-    faster = MODEL.replace(
-        parameters={name: 10 * value for name, value in MODEL.parameters.items()}
-    )
-    iteration("50 cells, rates ten times faster", study(model=faster), faster)
+    faster = MODEL.replace(parameters={"c3": 10, "c8": 150})
+    iteration("50 cells, faster transcription", study(model=faster), faster)
     iteration("500 cells", study(500))
     iteration("5,000 cells", study(5_000))
 
