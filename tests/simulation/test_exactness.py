@@ -100,6 +100,7 @@ def test_a_switching_time_may_differ_between_cells(engine, switch):
 
 
 SMOOTH = {
+    "30 * exp(-t) * (t > 1.3)": lambda t: 30 * np.exp(-t) * (t > 1.3),
     "4 * (1 + sin(3 * t))": lambda t: 4 * (1 + np.sin(3 * t)),
     "3 - 3 * cos(t)": lambda t: 3 - 3 * np.cos(t),
     "20 * (exp(-t) - exp(-2 * t))": lambda t: 20 * (np.exp(-t) - np.exp(-2 * t)),

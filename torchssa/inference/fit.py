@@ -24,7 +24,7 @@ from torchssa.simulation import arguments, resources
 SAMPLERS = ("adaptive", "batmh")
 WARMUP, DRAWS = 400, 500
 #: Unless `draws` is given, an unconverged run goes on, twice as long, this many times.
-RETRIES = 4
+RETRIES = 3
 
 
 def fit(

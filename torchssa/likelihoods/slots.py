@@ -38,6 +38,7 @@ class Slots:
         self, entries: list[Entry], zeros: torch.Tensor, least: Mapping[Expr, torch.Tensor]
     ) -> None:
         self._least, self.fixed = least, zeros
+        self._allowance = 3 * MAX_WORK
         self._direct: list[Entry] = []
         self._by_count: dict[Expr, list[Entry]] = defaultdict(list)
         self._tables: dict[Expr, _Table] = {}
@@ -76,8 +77,11 @@ class Slots:
                 continue
             self._tables.pop(count, None)
             size = 1 << reach.bit_length()
-            if size * len(least) > MAX_ENTRIES or size * sum(e[2].size for e in entries) > MAX_WORK:
+            work = size * sum(entry[2].size for entry in entries)
+            # Chains that roam would otherwise have a large table built over and over.
+            if size * len(least) > MAX_ENTRIES or work > max(self._allowance / 3, MAX_WORK / 100):
                 continue
+            self._allowance -= work
             counts = least + torch.arange(-1, size + 1, device=least.device)[:, None]
             slots = {0: torch.zeros_like(counts)}
             for slot, sign, part in entries:

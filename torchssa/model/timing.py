@@ -46,7 +46,8 @@ def hold_steps(roots: Iterable[Expr], species: Collection[Expr]) -> list[Expr]:
 def _switch(op: str, slope: Expr, intercept: Expr) -> Expr:
     """`slope * t + intercept <op> 0`, in terms of `CLOCK >= threshold` alone."""
     threshold = -intercept / slope
-    reached, passed = threshold <= CLOCK, apply("after", threshold) <= CLOCK
+    # `next_breakpoint` recognises a switch by exactly this form.
+    reached, passed = (apply("ge", CLOCK, at) for at in (threshold, apply("after", threshold)))
     at = reached & ~passed
     rising = {"ge": reached, "gt": passed, "lt": ~reached, "le": ~passed, "eq": at, "ne": ~at}
     return (
