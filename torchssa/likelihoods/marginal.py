@@ -14,6 +14,8 @@ from torchssa.model.errors import DataError
 MAX_POINTS, _CHUNK = 50_000_000, 2**18
 #: Counts are summed until the last quarter of their range holds less than this in its logarithm.
 _NEGLIGIBLE = -25.0
+#: A smooth integrand needs two or three. One with a jump, such as an onset time, takes them all.
+_MOST_HALVINGS = 9
 
 
 class Marginal:
@@ -154,8 +156,8 @@ class Marginal:
                 for own_counts, centre, root, own_real in zip(
                     counts, logs, spread, real, strict=True
                 ):
-                    points = centre + (root @ nodes[:, None, :, None])[..., 0]
-                    heights = self._log_joint(points, own_counts.expand(len(nodes), -1, -1))
+                    at = centre + (root @ nodes[:, None, :, None])[..., 0]
+                    heights = self._log_joint(at, own_counts.expand(len(nodes), -1, -1))
                     volume = (
                         root.diagonal(dim1=-2, dim2=-1).log().sum(-1).masked_fill(~own_real, -1e30)
                     )
@@ -171,7 +173,8 @@ class Marginal:
             )
             if change < 1e-4:
                 break
-            if (14 / spacing) ** self._rates * counts[..., :1].shape[:2].numel() > MAX_POINTS:
+            points = (14 / spacing) ** self._rates * real.numel()
+            if halvings == _MOST_HALVINGS or points > MAX_POINTS:
                 if change > 0.05:
                     raise DataError(
                         f"{', '.join(self._names[: self._rates])} cannot be integrated out "
