@@ -96,3 +96,20 @@ def test_bad_destinations_and_sources(cohort, tmp_path):
     file.write_bytes(file.read_bytes()[:3000])
     with pytest.raises(ts.DataError, match="damaged"):
         ts.load(file)
+
+
+def test_paths_and_a_posterior_of_format_version_1_open_whole():
+    paths, posterior = (
+        ts.load(Path(__file__).with_name(f"{k}_v1.nc")) for k in ("paths", "posterior")
+    )
+    assert (paths.t_end, paths.offsets.tolist()) == (2, [0, 7, 26, 35, 54])
+    assert paths.conditions["dose"].tolist() == [1, 1, 2, 2] and paths.extrinsic["k"].shape == (4,)
+    assert ts.log_likelihood(posterior.model, paths).item() == pytest.approx(12.8920894)
+    assert list(posterior) == ["g", "mu[k]", "Sigma[k,k]"] and posterior.cells["k"].shape == (
+        2,
+        5,
+        4,
+    )
+    assert posterior["g"][1, 4].item() == 0.6658543738454427
+    assert posterior.observed.counts["X"].equal(paths.at(posterior.observed.times)["X"])
+    assert (posterior.seed, posterior.sampler, posterior.warmup) == (1, "adaptive", 10)
