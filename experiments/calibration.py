@@ -35,7 +35,7 @@ STUDIES = {
         ["HOG1P_RSC", "HOG1P_PTP2"],
         ["c3", "c6", "c8", "c11", "c12"],
     ),
-    "both": (BOTH, 4, ["B"], ["k_off", "k_on", "k_decay"]),
+    "both": (BOTH, 4, ["B"], ["k_off", "k_decay"]),
 }
 
 
@@ -65,6 +65,19 @@ def ranks_of(study, seed, **options):
     }
 
 
+def exact_coverage(cohorts):
+    """Coverage of c12's exact Gamma posterior at the true totals, which needs no sampler."""
+    model, end, _, _ = STUDIES["hog1"]
+    inside = []
+    for seed in range(cohorts):
+        paths = ts.simulate_paths(model, end, 50, seed=seed, threads=1)
+        ends = paths.times.roll(-1).index_fill(0, paths.offsets[1:] - 1, end)
+        exposure = paths["HOG1P_PTP2"].double() @ (ends - paths.times)
+        fired = (paths["HOG1"].diff() == 1) & (paths.cell.diff() == 0)
+        inside.append(0.05 < stats.gamma.cdf(0.03 * exposure, fired.sum()) < 0.95)
+    return np.array(inside)
+
+
 def main(cohorts=100):
     figure, grid = pyplot.subplots(
         len(STUDIES), 10, figsize=(17, 4.4), sharey=True, layout="constrained"
@@ -87,6 +100,8 @@ def main(cohorts=100):
         for axes in panels[len(ranks.columns) :]:
             axes.set_axis_off()
         panels[0].set_ylabel(f"{study}: cohorts")
+    exact = exact_coverage(20 * cohorts)
+    print(f"c12, exactly: {exact[:cohorts].mean():.3f} here, {exact.mean():.3f} over {len(exact)}")
     figure.supxlabel(
         "share of draws below the truth; a flat histogram keeps 95% of its bars in the grey band"
     )
