@@ -36,9 +36,7 @@ class Cells:
             cells[:, index] = new
             state.try_cells(cells)
         for index in self._rates:
-            steps, cells = RATE_SD * state.normal(*state.fit.shape), state.cells.clone()
-            cells[:, index] *= steps.exp()
-            state.try_cells(cells, correction=steps)
+            state.try_rate(index, RATE_SD * state.normal(*state.fit.shape))
 
     def retune(self) -> None:
         pass

@@ -66,9 +66,7 @@ class RateSteps:
 
     def step(self, state: State, gain: float) -> None:
         steps = self._scale.size * state.normal(*state.fit.shape)
-        cells = state.cells.clone()
-        cells[:, self._index] *= steps.exp()
-        self._scale.learn(state.try_cells(cells, correction=steps), gain)
+        self._scale.learn(state.try_rate(self._index, steps), gain)
 
     def retune(self) -> None:
         pass

@@ -120,6 +120,12 @@ class State:
             self.fit = torch.where(accepted, fit, self.fit)
         return accepted
 
+    def try_rate(self, index: int, steps: torch.Tensor) -> torch.Tensor:
+        """`try_cells` for these steps, [chains, cells], in the logarithm of one varying rate."""
+        cells = self.cells.clone()
+        cells[:, index] *= steps.exp()
+        return self.try_cells(cells, correction=steps)
+
     def try_chains(
         self, shared: torch.Tensor, ratio: torch.Tensor, cells: torch.Tensor | None = None
     ) -> torch.Tensor:

@@ -8,8 +8,9 @@ import torch
 
 from torchssa.data.cohort import Cohort
 from torchssa.likelihoods.log_likelihood import log_likelihood, structural_names
+from torchssa.model.algebra import vanishes
 from torchssa.model.errors import SimulationError
-from torchssa.model.expression import COMPARISONS, ZERO, substitute, symbol, symbols, walk
+from torchssa.model.expression import COMPARISONS, symbol, symbols, walk
 from torchssa.model.model import Model
 from torchssa.simulation.paths import simulate_paths
 from torchssa.simulation.simulate import simulate
@@ -49,9 +50,8 @@ def expectation(
     paths = simulate_paths(
         t_end=float(cohort.times[-1]), threads=options.get("threads"), **settings
     )
-    known = {
-        n: v.double() for n, v in cohort.extrinsic.items() if n not in _dependents(model, tuned)
-    }
+    moving = _dependents(model, tuned)
+    known = {n: v.double() for n, v in cohort.extrinsic.items() if n not in moving}
     paths = dataclasses.replace(paths, conditions=known)
     score = log_likelihood(model.replace(variability=[], priors={}), paths, tuned, per_cell=True)
     # The other cells' mean is each cell's baseline, which cuts the variance and adds no bias.
@@ -88,10 +88,7 @@ def _check(model: Model, tuned: Mapping[str, torch.Tensor], of: object) -> None:
             reason = (
                 f"{of!r} depends on it directly. Write that formula in torch, as the function `of`"
             )
-        elif (
-            any(substitute(law, {symbol(name): ZERO}) is ZERO for law in laws)
-            and (value == 0).any()
-        ):
+        elif any(vanishes(law, symbol(name)) for law in laws) and (value == 0).any():
             reason = "at zero its reaction never fires. Start it above zero"
         else:
             continue

@@ -10,7 +10,7 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from torchssa.model.algebra import is_whole, mentions
+from torchssa.model.algebra import is_whole, mentions, vanishes
 from torchssa.model.errors import within
 from torchssa.model.events import Event
 from torchssa.model.expression import (
@@ -194,7 +194,7 @@ def may_overdraw(dynamics: Dynamics, index: int) -> list[Expr]:
 
     def safe(species: Expr, taken: int) -> bool:
         return mentions(law, {species}) and all(
-            substitute(law, {species: number(count)}) is ZERO for count in range(taken)
+            vanishes(law, species, number(count)) for count in range(taken)
         )
 
     reaction = dynamics.model.reactions[index]
