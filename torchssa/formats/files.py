@@ -1,7 +1,9 @@
 """Reading a file within a size limit, and writing one whole or not at all."""
 
+import gzip
 import os
 import secrets
+import zlib
 from collections.abc import Collection, Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -13,14 +15,25 @@ RESULT_SUFFIXES, PLOT_SUFFIXES = (".nc", ".csv"), (".png", ".pdf", ".svg")
 
 
 def read_text(path: Path, kind: type[Error]) -> str:
+    """The text of a file, which is compressed if its name ends in `.gz`."""
+    opener = gzip.open if path.suffix.lower() == ".gz" else open
     try:
-        if path.stat().st_size > MAX_BYTES:
-            raise kind(f"the file is larger than the limit of {MAX_BYTES // 10**6} MB.")
-        return path.read_text(encoding="utf-8-sig")
+        check_size(path.stat().st_size, kind)
+        with opener(path, "rt", encoding="utf-8-sig") as file:
+            text: str = file.read(MAX_BYTES + 1)
+    except (gzip.BadGzipFile, EOFError, zlib.error):
+        raise kind("the file is damaged, or not compressed with gzip.") from None
     except OSError as error:
         raise kind(f"cannot read the file: {error.strerror}.") from None
     except UnicodeDecodeError:
         raise kind("the file is not UTF-8 text. Save it again as UTF-8.") from None
+    check_size(len(text), kind)
+    return text
+
+
+def check_size(size: int, kind: type[Error]) -> None:
+    if size > MAX_BYTES:
+        raise kind(f"the file holds more than the limit of {MAX_BYTES // 10**6} MB.")
 
 
 def check_destination(path: Path, suffixes: Collection[str]) -> str:

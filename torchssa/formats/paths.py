@@ -1,9 +1,8 @@
 """`read_paths`: event paths from a table."""
 
-import os
+import functools
 import warnings
 from collections.abc import Iterable, Mapping
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -11,15 +10,14 @@ import pandas as pd
 import torch
 
 from torchssa.data.paths import Paths
-from torchssa.formats.tables import TIME_NAMES, Table, read_table, table_of
-from torchssa.model import checks
-from torchssa.model.errors import DataError, ModelError, within
+from torchssa.formats.tables import TIME_NAMES, Source, Table, name_of, positive, read_table
+from torchssa.model.errors import DataError, within
 
 _CELL_NAMES = ("cell", "cell_id", "cell id", "cellid")
 
 
 def read_paths(
-    source: str | os.PathLike[str] | pd.DataFrame,
+    source: Source,
     t_end: float,
     *,
     time: str | None = None,
@@ -27,6 +25,7 @@ def read_paths(
     time_scale: float = 1,
     columns: Mapping[str, str] | Iterable[str] | None = None,
     where: Mapping[str, Any] | None = None,
+    sheet: str | int | None = None,
 ) -> Paths:
     """Read a table with a row for each cell at time 0, and one after each of its jumps.
 
@@ -36,24 +35,12 @@ def read_paths(
         time_scale: Multiplies the table's times.
         columns: The columns to keep, or column -> the model's name for it. By default all.
         where: Column -> the value that a row must have to be kept.
+        sheet: A workbook's sheet, by name or by position from 0.
     """
-    try:
-        t_end, time_scale = (
-            checks.positive(t_end, "t_end"),
-            checks.positive(time_scale, "time_scale"),
-        )
-    except ModelError as error:
-        raise DataError(str(error)) from None
-    is_frame = isinstance(source, pd.DataFrame)
-    with within("the table" if is_frame else str(source)):
-        table = (
-            table_of(source)
-            if is_frame
-            else read_table(Path(source).expanduser(), [time or "", *TIME_NAMES])
-        )
-        for name, wanted in (where or {}).items():
-            table = table.where(name, wanted)
-        named = [j for j, own in enumerate(table.header) if own]
+    t_end, time_scale = positive(t_end, "t_end"), positive(time_scale, "time_scale")
+    with within(name_of(source)):
+        table = read_table(source, [time or "", *TIME_NAMES], sheet=sheet).where(where)
+        named = table.others([])
         time_at = table.find(time) if time else table.time_column(named)
         cells_at = (
             [table.find(cell)]
@@ -69,11 +56,11 @@ def read_paths(
         return _assemble(table, labels, table.numbers(time_at) * time_scale, values, t_end)
 
 
-def _labels(table: Table, columns: list[int]) -> list[str]:
-    for column in columns:
-        for line, _ in (row for row in table.rows if not row[1][column]):
-            raise DataError(f"line {line}, column {table.header[column]!r}: the cell is empty.")
-    return ["/".join(cells[j] for j in columns) or "0" for _, cells in table.rows]
+def _labels(table: Table, columns: list[int]) -> np.ndarray:
+    labels = [table.labels(column) for column in columns]
+    if not labels:
+        return np.full(len(table), "0", dtype=object)
+    return functools.reduce(lambda first, second: first + "/" + second, labels)
 
 
 def _measurements(
@@ -94,15 +81,15 @@ def _measurements(
         if name.startswith(("=", "+", "-", "@")):
             raise DataError(f"{name!r} cannot be a column's name. Rename it with columns=.")
         values[name] = table.numbers(column)
-    if not values or not table.rows:
+    if not values or not len(table):
         raise DataError("it has no counts.")
     return values
 
 
 def _assemble(
-    table: Table, labels: list[str], times: np.ndarray, values: dict[str, np.ndarray], t_end: float
+    table: Table, labels: np.ndarray, times: np.ndarray, values: dict[str, np.ndarray], t_end: float
 ) -> Paths:
-    index, names = pd.factorize(np.array(labels, dtype=object))
+    index, names = pd.factorize(labels)
     # Rows of one instant keep their order, which is reversed in a table that runs backwards.
     backwards = len(times) > 1 and (np.diff(times)[np.diff(index) == 0] <= 0).all() and times[0] > 0
     order = np.lexsort((np.arange(len(times)) * (-1 if backwards else 1), times, index))
@@ -111,10 +98,8 @@ def _assemble(
 
     def refuse(rows: np.ndarray, problem: str) -> None:
         for row in rows[:1]:
-            line = table.rows[order[row]][0]
-            raise DataError(
-                f"line {line}: cell {names[index[row]]} at t = {times[row]:.9g} {problem}"
-            )
+            place = table.place(order[row])
+            raise DataError(f"{place}: cell {names[index[row]]} at t = {times[row]:.9g} {problem}")
 
     refuse(offsets[:-1][times[offsets[:-1]] != 0], "is its first row, but that must be at time 0.")
     refuse(np.flatnonzero(times > t_end), f"is after t_end = {t_end:g}.")

@@ -9,7 +9,7 @@ from torchssa.formats.tables import TIME_NAMES, Table, read_table
 from torchssa.model import checks, inputs
 from torchssa.model.errors import DataError, ModelError, within
 
-_FILE_KEYS = ("file", "time", "value", "where", "time_scale")
+_FILE_KEYS = ("file", "time", "value", "where", "time_scale", "sheet")
 
 
 def with_points(name: str, entry: dict[str, Any], folder: Path) -> dict[str, Any]:
@@ -21,11 +21,9 @@ def with_points(name: str, entry: dict[str, Any], folder: Path) -> dict[str, Any
     filters = checks.table(entry.get("where", {}))
     named = {key: str(entry[key]) for key in ("time", "value") if key in entry}
     with within(str(entry["file"])):
-        table = read_table(folder / str(entry["file"]), [*named.values(), *TIME_NAMES])
-        for column, wanted in filters.items():
-            table = table.where(column, wanted)
-        free = [j for j, own in enumerate(table.header) if own]
-        free = [j for j in free if j not in map(table.find, [*filters, *named.values()])]
+        path, expected = folder / str(entry["file"]), [*named.values(), *TIME_NAMES]
+        table = read_table(path, expected, sheet=entry.get("sheet")).where(filters)
+        free = table.others(map(table.find, [*filters, *named.values()]))
         time = table.find(named["time"]) if "time" in named else table.time_column(free)
         free = [j for j in free if j != time]
         value = table.find(named["value"]) if "value" in named else _value_column(table, free, name)
@@ -33,9 +31,8 @@ def with_points(name: str, entry: dict[str, Any], folder: Path) -> dict[str, Any
         order = np.argsort(times, kind="stable")
         if entry.get("interpolate") != "rbf":
             for index in np.flatnonzero(np.diff(times[order]) == 0)[:1]:
-                first, second = (table.rows[row][0] for row in order[index : index + 2])
                 raise DataError(
-                    f"lines {first} and {second} have the same time. "
+                    f"{table.place(*order[index : index + 2])} have the same time. "
                     "Keep one series with where = { column = value }."
                 )
         else:
@@ -53,7 +50,7 @@ def _refuse_mixed_series(table: Table, others: list[int], times: np.ndarray) -> 
     """Replicates may be smoothed together, but conditions may not."""
     distinct = len(np.unique(times))
     for column in others if distinct < len(times) else []:
-        name, labels = table.header[column], [cells[column] for _, cells in table.rows]
+        name, labels = table.header[column], table.texts(column)
         separates = len(set(zip(times, labels, strict=True))) > distinct
         if separates and len(set(labels)) <= len(labels) / 3 and not name.lower().startswith("rep"):
             raise DataError(

@@ -1,177 +1,269 @@
-"""Tables of text as people save them: any common separator, titles, empty rows, decimal commas."""
+"""The one reader of tables: text as people save it, workbooks and DataFrames."""
 
-import csv
-import io
-import itertools
+import os
 import re
-from collections.abc import Collection, Iterator
-from dataclasses import dataclass
+from collections.abc import Collection, Iterable, Mapping
+from dataclasses import dataclass, replace
+from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
+import pandas as pd
 
+from torchssa.formats import cells, grids, workbooks
 from torchssa.formats.files import read_text
-from torchssa.model.errors import DataError, unknown
+from torchssa.model import checks
+from torchssa.model.errors import DataError, ModelError, unknown
 
 TIME_NAMES = ("time", "times", "t")
 
-_SEPARATORS = "\t;|, "
-_LINES_TO_INSPECT = 200
-_NUMBER = re.compile(r"[-+]?([0-9]+[.,]?[0-9]*|[.,][0-9]+)([eE][-+]?[0-9]+)?")
-_MAY_BE_THOUSANDS = re.compile(r"[-+]?[1-9][0-9]{0,2}[.,][0-9]{3}")
+Source: TypeAlias = "str | os.PathLike[str] | pd.DataFrame"
 
-Row = tuple[int, list[str]]  # the line number, and the cells
+_OTHER_FORMATS = (".xls", ".xlsb", ".ods", ".zip", ".bz2", ".xz")
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Table:
-    header: list[str]
-    rows: list[Row]
-    separator: str
+    """Columns stay text until asked for as numbers, so a label is never altered.
 
-    def find(self, name: str) -> int:
+    Attributes:
+        header: Each column's name, "" where it has none.
+        columns: Each [rows]: text, or the numbers that a DataFrame held.
+        lines: Where each row stands in its source, from 1.
+        separator: "" for a workbook or DataFrame.
+    """
+
+    header: list[str]
+    columns: list[np.ndarray]
+    lines: np.ndarray
+    separator: str = ""
+
+    def __len__(self) -> int:
+        return len(self.lines)
+
+    def find(self, name: object) -> int:
         """The column with this name, in any letter case."""
-        found = [j for j, own in enumerate(self.header) if own == name.strip()] or [
-            j for j, own in enumerate(self.header) if own.casefold() == name.strip().casefold()
-        ]
+        found = self.called(name)
         if not found:
             raise DataError(unknown("column", name, filter(None, self.header)))
         if len(found) > 1:
             raise DataError(f"{len(found)} columns are called {name!r}. Rename all but one.")
         return found[0]
 
-    def time_column(self, among: list[int]) -> int:
+    def called(self, name: object) -> list[int]:
+        text = cells.text_of(name)
+        return [j for j, own in enumerate(self.header) if own == text] or [
+            j for j, own in enumerate(self.header) if own.casefold() == text.casefold()
+        ]
+
+    def others(self, taken: Iterable[int | None]) -> list[int]:
+        """The columns that have a name and are not among `taken`."""
+        skipped = set(taken)
+        return [j for j, own in enumerate(self.header) if own and j not in skipped]
+
+    def time_columns(self, among: list[int]) -> list[int]:
         names = {j: self.header[j].casefold() for j in among}
-        found = [j for j, name in names.items() if name in TIME_NAMES] or [
+        return [j for j, name in names.items() if name in TIME_NAMES] or [
             j for j, name in names.items() if name.startswith(("time", "t_", "t (", "t ["))
         ]
-        return self.only(found, "time")
+
+    def time_column(self, among: list[int]) -> int:
+        return self.only(self.time_columns(among), "time")
 
     def only(self, found: list[int], key: str) -> int:
         if len(found) != 1:
-            columns = ", ".join(repr(name) for name in self.header if name)
             raise DataError(
                 f'cannot tell which column is the {key}. Name it with {key} = "...", '
-                f"among {columns}."
+                f"among {self.listed(self.others([]))}."
             )
         return found[0]
 
+    def listed(self, columns: list[int]) -> str:
+        shown = ", ".join(f"{self.header[j]!r:.60}" for j in columns[:12])
+        return shown + (", ..." if len(columns) > 12 else "")
+
+    def place(self, *rows: int) -> str:
+        """Rows as a message names them: "line 3", or "rows 2 and 5"."""
+        word = ("line" if self.separator else "row") + ("s" if len(rows) > 1 else "")
+        return f"{word} {' and '.join(str(self.lines[row]) for row in rows)}"
+
+    def refuse(self, column: int, faulty: np.ndarray, problem: str) -> None:
+        """Stop at the first `faulty` row, if any. `{}` in `problem` stands for the cell."""
+        for row in np.flatnonzero(faulty)[:1]:
+            name = repr(self.header[column]) if self.header[column] else column + 1
+            text = f"{cells.text_of(self.columns[column][row])!r:.40}"
+            raise DataError(f"{self.place(row)}, column {name}: {problem.replace('{}', text)}")
+
+    def where(self, filters: Mapping[str, Any] | None) -> "Table":
+        """The rows that have, in each of these columns, the value given for it."""
+        if not isinstance(filters or {}, Mapping):
+            raise DataError(f"where must map columns to values, not be {filters!r:.60}.")
+        table = self
+        for name, wanted in (filters or {}).items():
+            keep = table._matches(table.find(name), cells.text_of(wanted))
+            if not keep.any():
+                present = ", ".join(pd.unique(table.texts(table.find(name)))[:10])
+                raise DataError(f"no row has {name} = {wanted!r}. The column holds {present}.")
+            columns = [column[keep] for column in table.columns]
+            table = replace(table, columns=columns, lines=table.lines[keep])
+        return table
+
+    def _matches(self, column: int, wanted: str) -> np.ndarray:
+        codes, labels = pd.factorize(self.texts(column))
+        number = cells.to_floats(np.array([wanted], object))
+        if number is not None and cells.to_floats(labels[~cells.are_missing(labels)]) is not None:
+            return np.asarray(self.numbers(column, missing=True) == number)
+        return np.asarray(np.array([own.casefold() == wanted.casefold() for own in labels])[codes])
+
+    def texts(self, column: int) -> np.ndarray:
+        """The cells as they were written, "" where empty."""
+        values = self.columns[column]
+        if values.dtype == object:
+            return values
+        return _texts(pd.Series(values))
+
+    def labels(self, column: int) -> np.ndarray:
+        """The same, where no cell may be empty."""
+        texts = self.texts(column)
+        self.refuse(column, ~texts.astype(bool), "the cell is empty. Fill it, or remove the row.")
+        return texts
+
     def has_numbers(self, column: int) -> bool:
-        return any(_NUMBER.fullmatch(cells[column]) for _, cells in self.rows)
+        values = self.columns[column]
+        if values.dtype == object:
+            return any(map(cells.is_number, values))
+        return not np.isnan(values).all()
 
-    def where(self, name: str, wanted: object) -> "Table":
-        """The rows that have `wanted` in a column."""
-        column = self.find(name)
-        if isinstance(wanted, str) and _NUMBER.fullmatch(wanted) and self.has_numbers(column):
-            wanted = float(wanted.replace(",", "."))
-        if isinstance(wanted, str):
-            keep = [cells[column].casefold() == wanted.casefold() for _, cells in self.rows]
+    def numbers(self, column: int, missing: bool = False) -> np.ndarray:
+        """Finite numbers; with `missing`, also NaN for empty cells, NA and the like."""
+        values = self.columns[column]
+        if values.dtype == object:
+            numbers = self._converted(column, missing)
         else:
-            keep = (self.numbers(column) == wanted).tolist()
-        if not any(keep):
-            present = ", ".join(list(dict.fromkeys(cells[column] for _, cells in self.rows))[:10])
-            raise DataError(f"no row has {name} = {wanted!r}. The column holds {present}.")
-        return Table(self.header, list(itertools.compress(self.rows, keep)), self.separator)
+            numbers = values.astype(np.float64)
+        if not missing and np.isnan(numbers).any():
+            self.labels(column)
+        self.refuse(column, np.isinf(numbers), "{} is not finite. Correct it, or remove the row.")
+        return numbers
 
-    def numbers(self, column: int) -> np.ndarray:
-        texts = [cells[column].replace("\N{MINUS SIGN}", "-") for _, cells in self.rows]
-        if not all(map(_NUMBER.fullmatch, set(texts))):
-            row = next(row for row, text in enumerate(texts) if not _NUMBER.fullmatch(text))
-            found = f"{texts[row]!r:.40} is not a number" if texts[row] else "the cell is empty"
-            raise DataError(
-                f"line {self.rows[row][0]}, column {self.header[column]!r}: {found}. "
-                "Correct it, or remove the row."
-            )
+    def _converted(self, column: int, missing: bool) -> np.ndarray:
+        texts = self.columns[column]
+        numbers = cells.to_floats(texts)
+        if numbers is None:
+            absent = cells.are_missing(texts) if missing else ~texts.astype(bool)
+            numbers, present = np.full(len(texts), np.nan), cells.to_floats(texts[~absent])
+            if present is None:
+                faulty = ~absent & np.array([not cells.is_number(text) for text in texts])
+                self.refuse(column, faulty, "{} is not a number. Correct it, or remove the row.")
+            numbers[~absent] = present
         for mark in ",.":
-            self._refuse_grouping(column, texts, mark)
-        return np.array([float(text.replace(",", ".")) for text in texts])
+            self._refuse_grouping(column, mark)
+        return numbers
 
-    def _refuse_grouping(self, column: int, texts: list[str], mark: str) -> None:
+    def _refuse_grouping(self, column: int, mark: str) -> None:
         """Stop where `mark` could as well separate thousands as decimals."""
-        marked = [index for index, text in enumerate(texts) if mark in text]
-        if not marked or not all(_MAY_BE_THOUSANDS.fullmatch(texts[index]) for index in marked):
+        texts = self.columns[column]
+        if mark not in "".join(texts.tolist()):
             return
-        numbers = [cell for _, cells in self.rows for cell in cells if _NUMBER.fullmatch(cell)]
-        decimal = {
-            sign
-            for cell in numbers
-            for sign in ",."
-            if sign in cell and not _MAY_BE_THOUSANDS.fullmatch(cell)
-        }
-        usual = set() if self.separator == ";" else {"."}
-        if (decimal or usual) != {mark}:
-            text = texts[marked[0]]
-            raise DataError(
-                f"line {self.rows[marked[0]][0]}, column {self.header[column]!r}: {text!r} could "
-                f"be {text.replace(mark, '.')} or {text.replace(mark, '')}. Save the table with "
-                "commas between columns, a decimal point, and no thousands separator."
+        marked = (row for row, text in enumerate(texts) if mark in text and cells.is_number(text))
+        first = next(marked, None)
+        if first is None or not cells.may_be_thousands(texts[first]):
+            return
+        if all(cells.may_be_thousands(texts[row]) for row in marked) and self._decimal != {mark}:
+            text = texts[first]
+            self.refuse(
+                column,
+                np.arange(len(self)) == first,
+                f"{{}} could be {text.replace(mark, '.')} or {text.replace(mark, '')}. Save the "
+                "table with commas between columns, a decimal point, and no thousands separator.",
             )
 
-
-def table_of(frame: Any) -> Table:
-    """A DataFrame, whose rows count as lines from 1."""
-    frame = frame.reset_index() if any(frame.index.names) else frame
-    texts = frame.astype(str).where(frame.notna(), "").to_numpy().tolist()
-    rows = [(line, cells) for line, cells in enumerate(texts, 1) if any(cells)]
-    return Table([str(name).strip() for name in frame.columns], rows, ",")
+    @cached_property
+    def _decimal(self) -> set[str]:
+        """The decimal marks that the table shows, or else the usual one for its separator."""
+        shown = cells.decimal_marks(column for column in self.columns if column.dtype == object)
+        return shown or (set() if self.separator == ";" else {"."})
 
 
-def read_table(path: Path, expected: Collection[str] = ()) -> Table:
-    """Read a table. A row that holds one of the `expected` names is preferred as its header."""
-    text = read_text(path, DataError)
-    wanted = {name.strip().casefold() for name in expected}
+def read_table(
+    source: Source,
+    expected: Collection[str] = (),
+    *,
+    sheet: str | int | None = None,
+    headers: grids.Headers = "names",
+) -> Table:
+    """Read a table. Call it `within(name_of(source))`, so that errors name the file.
+
+    Args:
+        expected: A row that holds one of these names is preferred as the header.
+        sheet: A workbook's sheet, by name or by position from 0.
+        headers: With "times", a header may hold numbers. With "optional" a table may have no
+            header, and its columns are then called "1", "2", ...
+    """
+    if not isinstance(source, str | os.PathLike | pd.DataFrame):
+        raise DataError(f"expected a file's name or a DataFrame, not {type(source).__name__}.")
+    path = None if isinstance(source, pd.DataFrame) else Path(source).expanduser()
+    suffix = path.suffix.lower() if path else ""
+    if sheet is not None and suffix not in workbooks.SUFFIXES:
+        raise DataError("only an .xlsx workbook has sheets. Leave out sheet.")
+    if suffix in _OTHER_FORMATS:
+        raise DataError(f"{suffix} files are not read. Save it as .csv, .csv.gz or .xlsx.")
+    if path is None:
+        return _table_of(source)
+    header = grids.Expected({cells.plain(str(name)) for name in expected} - {""}, headers)
+    if suffix in workbooks.SUFFIXES:
+        grid = grids.sheet_grid(workbooks.read_sheet(path, sheet), header)
+    else:
+        grid = grids.text_grid(read_text(path, DataError), header)
+    return Table(_names(grid.header), list(grid.cells.T), grid.lines, grid.separator)
+
+
+def name_of(source: Source) -> str:
+    return str(source) if isinstance(source, str | os.PathLike) else "the table"
+
+
+def positive(value: Any, keyword: str) -> float:
+    """A reader's keyword that must be a number above zero."""
     try:
-        headers = [_header(text, separator, wanted) for separator in _SEPARATORS]
-        if not any(headers):
-            raise DataError(
-                "found no row of two or more column names with rows of numbers under it."
-            )
-        _, line, header, separator = max(filter(None, headers), key=lambda found: found[0])
-        rows = [
-            (own, cells)
-            for own, cells in _rows(text, separator)
-            if own > line and cells != header and cells[0].partition(" ")[0] != "#"
-        ]
-    except csv.Error as error:
-        raise DataError(f"the table cannot be read: {error}.") from None
-    for line, cells in rows:
-        if len(cells) > len(header):
-            raise DataError(
-                f"line {line} has {len(cells)} cells, but the header has {len(header)}. "
-                f"Quote any value that holds {separator!r}."
-            )
-        cells += [""] * (len(header) - len(cells))
-    return Table(header, rows, separator)
+        return checks.positive(value, keyword)
+    except ModelError as error:
+        raise DataError(str(error)) from None
 
 
-def _rows(text: str, separator: str) -> Iterator[Row]:
-    """The rows that are not empty, without their empty last cells."""
-    reader = csv.reader(io.StringIO(text), delimiter=separator, skipinitialspace=True)
-    for raw in reader:
-        cells = [cell.strip() for cell in raw]
-        while cells and not cells[-1]:
-            cells.pop()
-        if cells:
-            yield reader.line_num, cells
+def _table_of(frame: Any) -> Table:
+    """A DataFrame's rows count from 1. Its index comes first, unless it only counts the rows."""
+    grids.check_shape(*frame.shape)
+    if frame.columns.nlevels > 1:
+        raise DataError("the columns have several levels. Join them into one name, as 'r1_t4'.")
+    levels = [frame.index.get_level_values(level) for level in range(frame.index.nlevels)]
+    levels = [own for own in levels if own.name or not isinstance(own, pd.RangeIndex)]
+    levels = [own for own in levels if own.name is None or own.name not in frame.columns]
+    columns = [_column(pd.Series(own)) for own in levels] + [
+        _column(own) for _, own in frame.items()
+    ]
+    keep = np.zeros(len(frame), bool)
+    for own in columns[sum(level.name is None for level in levels) :]:
+        keep |= own.astype(bool) if own.dtype == object else ~np.isnan(own)
+    names = _names(map(cells.text_of, [*(own.name for own in levels), *frame.columns]))
+    return Table(names, [own[keep] for own in columns], np.flatnonzero(keep) + 1)
 
 
-def _header(
-    text: str, separator: str, wanted: set[str]
-) -> tuple[tuple[bool, bool], int, list[str], str] | None:
-    """The likeliest header under this separator: its merit, line and cells, and the separator."""
-    rows = list(itertools.islice(_rows(text, separator), _LINES_TO_INSPECT))
-    numbers = [sum(bool(_NUMBER.fullmatch(cell)) for cell in cells) for _, cells in rows]
-    candidates = []
-    for index, (line, cells) in enumerate(rows[:-1]):
-        # NumPy writes its header as a comment.
-        cells = (
-            cells[1:]
-            if cells[0] == "#" and separator == " "
-            else [cells[0].removeprefix("# "), *cells[1:]]
-        )
-        if sum(map(bool, cells)) >= 2 and not numbers[index] and max(numbers[index:]) >= 2:
-            named = not wanted.isdisjoint(cell.casefold() for cell in cells)
-            fits = len(rows[index + 1][1]) == len(cells) and numbers[index + 1] >= 2
-            candidates.append(((named, fits), line, cells, separator))
-    return max(candidates, key=lambda found: found[0], default=None)
+def _column(series: Any) -> np.ndarray:
+    exact = isinstance(series.dtype, np.dtype) and (
+        series.dtype.kind in "iu" or series.dtype == float
+    )
+    return np.asarray(series) if exact else _texts(series)
+
+
+def _texts(series: Any) -> np.ndarray:
+    try:
+        codes, values = pd.factorize(series)
+    except TypeError:  # lists and the like, in a column of annotations
+        codes, values = pd.factorize(series.map(str))
+    return np.asarray(np.array([*map(cells.text_of, values.to_numpy()), ""], object)[codes])
+
+
+def _names(header: Iterable[str]) -> list[str]:
+    """pandas calls a column without a name "Unnamed: 0"."""
+    return ["" if re.fullmatch(r"Unnamed: \d+", name) else name for name in header]
