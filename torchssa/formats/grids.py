@@ -11,11 +11,11 @@ from typing import Literal, NamedTuple
 import numpy as np
 import pandas as pd
 
-from torchssa.formats.cells import is_number, plain
+from torchssa.formats.cells import MISSING, is_number, plain
 from torchssa.formats.samples import parse_sample
 from torchssa.model.errors import DataError
 
-MAX_CELLS, MAX_COLUMNS = 50_000_000, 100_000
+MAX_CELLS, MAX_COLUMNS, MAX_LINE = 50_000_000, 100_000, 5_000_000
 
 _SEPARATORS = "\t;|, "
 _ROWS_TO_INSPECT, _CHARACTERS_TO_INSPECT = 200, 50_000
@@ -88,8 +88,7 @@ def sheet_grid(rows: list[list[str]], expected: Expected) -> Grid:
 
 def _split(text: str, separator: str) -> Iterator[Row]:
     """Rows one at a time, for as far as they can be read with this separator."""
-    lines = (match[0] for match in re.finditer(r".*\n|.+", text))
-    reader = csv.reader(lines, delimiter=separator, skipinitialspace=True)
+    reader = csv.reader(_lines(text), delimiter=separator, skipinitialspace=True)
     try:
         for index, cells in enumerate(reader):
             check_shape(index + 1, len(cells) if separator != " " else 1)
@@ -97,6 +96,16 @@ def _split(text: str, separator: str) -> Iterator[Row]:
             yield reader.line_num, cells[1:] if separator == " " and cells[:1] == ["#"] else cells
     except csv.Error:
         return
+
+
+def _lines(text: str) -> Iterator[str]:
+    start = 0
+    while start < len(text):
+        end = text.find("\n", start) + 1 or len(text)
+        if end - start > MAX_LINE:
+            raise DataError(f"a line is longer than the limit of {MAX_LINE:,} characters.")
+        yield text[start:end]
+        start = end
 
 
 def _parse(body: str, separator: str, width: int, skipped: int) -> np.ndarray:
@@ -159,14 +168,19 @@ def _header(rows: list[Row], expected: Expected) -> _Header | None:
     candidates = []
     for index, (line, cells) in enumerate(rows[: data[-1]]):
         cells = [cells[0].removeprefix("# "), *cells[1:]]
-        may_be_times = expected.kind == "times" and index <= wide
-        if sum(map(bool, cells)) < 2 or (numbers[index] and not may_be_times):
+        early = index <= wide
+        named = expected.named_in(cells) and (early or expected.kind == "names")
+        if expected.kind == "times" and early:
+            named = named or _spells_times(cells)
+        elif numbers[index] and not (expected.kind == "optional" and named):
             continue
-        named = expected.named_in(cells) or (may_be_times and _spells_times(cells))
-        fit = (len(cells) >= width - 1) + (len(cells) >= width) if numbers[index + 1] else 0
-        candidates.append(_Header((named and index <= wide, min(most, 2), fit), line, cells))
+        if sum(cell.lower() not in MISSING for cell in cells) >= 2:
+            # R's header is one cell short.
+            fit = (len(cells) >= width - 1) + (len(cells) >= width)
+            merit = (named, min(most, 2), numbers[index + 1] > 0, fit)
+            candidates.append(_Header(merit, line, cells))
     if expected.kind == "optional" and most >= 2:
-        candidates.append(_Header((0, 2, 1), rows[first][0] - 1, None))
+        candidates.append(_Header((False, 2, True, 1), rows[first][0] - 1, None))
     return max(candidates, key=lambda header: header.merit, default=None)
 
 
@@ -181,7 +195,7 @@ def _tidy(
     named = len(found.cells or [])
     header = np.array((found.cells or []) + [""] * (cells.shape[1] - named), object)
     filled = cells.astype(bool)
-    keep = filled.any(axis=1)
+    keep = np.asarray(filled.any(axis=1))
     if worded := [j for j, name in enumerate(header) if name and not is_number(name)]:
         repeats = np.flatnonzero(cells[:, worded[0]] == header[worded[0]])
         keep[repeats[(cells[repeats] == header).all(axis=1)]] = False

@@ -98,7 +98,7 @@ def _assemble(
 
     def refuse(rows: np.ndarray, problem: str) -> None:
         for row in rows[:1]:
-            place = table.place(order[row])
+            place = table.place(int(order[row]))
             raise DataError(f"{place}: cell {names[index[row]]} at t = {times[row]:.9g} {problem}")
 
     refuse(offsets[:-1][times[offsets[:-1]] != 0], "is its first row, but that must be at time 0.")

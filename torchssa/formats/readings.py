@@ -1,30 +1,25 @@
-"""An expression table of either shape as a matrix of genes by samples."""
+"""Which columns of an expression table hold the genes, samples and readings."""
 
 import re
 import warnings
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
+from torchssa.formats.arrangement import GENE_NAMES, Entries, Readings, arrange
 from torchssa.formats.cells import is_number, plain
-from torchssa.formats.grids import MAX_CELLS
 from torchssa.formats.samples import Sample, common_times, parse_sample
 from torchssa.formats.tables import TIME_NAMES, Source, Table, read_table
 from torchssa.model.errors import DataError
 
-# In order of preference.
-_GENE_NAMES = (
-    *("gene", "genes", "genename", "genesymbol", "symbol", "geneid"),
-    *("probe", "probes", "probeid", "probeset", "probesetid", "idref"),
-    *("transcript", "transcriptid", "orf", "locus", "feature", "featureid", "name", "id", "target"),
-)
 _VALUE_NAMES = ("value", "values", "expression", "expr", "level", "signal", "intensity")
 _REPLICATE_NAMES = ("replicate", "replicates", "rep", "repl", "replicateid")
 _VARIANCE_NAMES = ("variance", "variances", "var")
 _SD_NAMES = ("sd", "sds", "std", "stdev", "stddev", "standarddeviation")
+_TOTALS = ("total", "totals", "grandtotal", "sum", "mean", "average")
 
 
 @dataclass(frozen=True)
@@ -37,26 +32,6 @@ class Columns:
     where: Mapping[str, Any] | None
 
 
-class Readings(NamedTuple):
-    gene: str | None  # the name of the genes' column
-    genes: np.ndarray
-    samples: list[tuple[str, float]]  # replicate and time, sorted
-    unit: str | None
-    values: np.ndarray  # [genes, samples]
-    variances: np.ndarray | None
-
-
-class _Entries(NamedTuple):
-    """What a table's rows hold. The arrays broadcast to [rows, columns of readings]."""
-
-    columns: list[int]
-    times: np.ndarray
-    unit: str | None
-    replicates: np.ndarray | None
-    variances: np.ndarray | None
-    unused: list[int]
-
-
 def read_readings(
     source: Source,
     columns: Columns,
@@ -65,15 +40,18 @@ def read_readings(
 ) -> Readings:
     """With `beside`, the table holds its standard deviations, and may lack some of `columns`."""
     given = [columns.gene, columns.time, columns.value]
-    expected = [*filter(None, given), *_GENE_NAMES, *TIME_NAMES]
+    expected = [*filter(None, given), *GENE_NAMES, *TIME_NAMES]
     table = read_table(source, expected, sheet=sheet, headers="times")
     where = columns.where or {}
     if beside:
         given = [name if name and table.called(name) else None for name in given]
         where = {name: wanted for name, wanted in where.items() if table.called(name)}
+    if not len(table):
+        raise DataError("it has no readings.")
     table = table.where(where)
     gene, time, value = (None if name is None else table.find(name) for name in given)
     gene = _gene_column(table) if gene is None else gene
+    table = _without_footer(table, gene)
     replicate = _column(table, table.others([gene, time, value]), _REPLICATE_NAMES)
     free = table.others([gene, time, value, replicate])
     samples = {j: own for j in free if (own := parse_sample(table.header[j]))}
@@ -94,8 +72,8 @@ def read_readings(
     values = np.stack([read(table, j) for j in entries.columns], axis=1)
     if np.isnan(values).all():
         raise DataError("it has no readings.")
-    readings = _arrange(table, gene, entries, values)
-    _list_unused(table, entries.unused)
+    readings = arrange(table, gene, entries, values)
+    _list_unused(table, entries)
     return readings
 
 
@@ -108,29 +86,44 @@ def _column(table: Table, among: list[int], names: Collection[str]) -> int | Non
 
 def _gene_column(table: Table) -> int:
     names = [plain(name) for name in table.header]
-    for name in (name for name in _GENE_NAMES if name in names):
+    for name in (name for name in GENE_NAMES if name in names):
         return table.only([j for j, own in enumerate(names) if own == name], "gene")
-    # Otherwise the first column that does not just number the rows.
-    first = int(bool(names) and not table.header[0] and _numbers_rows(table))
-    if first < len(names) - 1:
-        name, rest = table.header[first], table.header[first + 1 :]
-        # A table with no header at all starts with a name and numbers too.
-        headless = all(map(is_number, rest)) and rest[0] != "0"
-        if not name or not (headless or parse_sample(name) or table.has_numbers(first)):
-            return first
+    for j, name in enumerate(table.header[:2]):
+        rest = table.header[j + 1 :]
+        if name:
+            # A table with no header at all starts with a name and numbers too.
+            headless = all(map(is_number, rest)) and rest[:1] != ["0"]
+            other = parse_sample(name) or names[j] in _REPLICATE_NAMES or table.time_columns([j])
+            return table.only([] if headless or other or table.has_numbers(j) else [j], "gene")
+        # Row names that are numbers are genes only beside samples, and if they count no rows.
+        labels = table.texts(j)
+        if not all(map(str.isdigit, labels)) or (
+            rest and parse_sample(rest[0]) and not {"0", "1"} & set(labels)
+        ):
+            return j
     return table.only([], "gene")
 
 
-def _numbers_rows(table: Table) -> bool:
-    texts = table.texts(0)
-    return all(map(str.isdigit, texts)) and (
-        not table.has_numbers(min(1, len(table.header) - 1)) or "0" in texts or texts[0] == "1"
-    )
+def _without_footer(table: Table, gene: int) -> Table:
+    """Without the totals and notes that a spreadsheet has under its last gene."""
+    labels, end = table.texts(gene), len(table)
+    for row in range(end - 1, max(0, end - 6), -1):
+        last = table.take(slice(row, row + 1))
+        is_note = re.search(r"\s|^\W+$", labels[row]) and not any(
+            last.texts(j)[0] for j in table.others([gene])
+        )
+        if not is_note and (plain(labels[row]) not in _TOTALS or (labels == labels[row]).sum() > 1):
+            break
+        end = row
+        warnings.warn(
+            f"Left out {table.place(row)}, as {labels[row]!r:.40} is no gene.", stacklevel=4
+        )
+    return table.take(slice(end))
 
 
 def _wide(
     table: Table, gene: int, samples: dict[int, Sample], free: list[int], unit: str | None
-) -> _Entries:
+) -> Entries:
     unused = [j for j in free if j not in samples]
     for j, name in enumerate(table.header):
         unnamed = not name and j > gene
@@ -155,7 +148,7 @@ def _wide(
                 "Give each its own replicate, as in 'r1_t4' and 'r2_t4'."
             )
     replicates = np.array([own.replicate for own in samples.values()], object)
-    return _Entries(columns, times, unit, replicates if True in labelled else None, None, unused)
+    return Entries(columns, times, unit, replicates if True in labelled else None, None, unused)
 
 
 def _holds_digits(table: Table, column: int) -> bool:
@@ -166,7 +159,7 @@ def _holds_digits(table: Table, column: int) -> bool:
 
 def _long(
     table: Table, time: int, value: int | None, free: list[int], unit: str | None, is_sd: bool
-) -> _Entries:
+) -> Entries:
     spread = _column(table, free, _VARIANCE_NAMES + _SD_NAMES)
     is_variance = spread is not None and plain(table.header[spread]) in _VARIANCE_NAMES
     if is_sd and is_variance:
@@ -182,7 +175,7 @@ def _long(
         variances = _spreads(table, spread)[:, None] ** (1 if is_variance else 2)
     times, unit = _times(table, time, unit)
     unused = [j for j in free if j not in (value, spread)]
-    return _Entries([value], times[:, None], unit, None, variances, unused)
+    return Entries([value], times[:, None], unit, None, variances, unused)
 
 
 def _times(table: Table, column: int, unit: str | None) -> tuple[np.ndarray, str | None]:
@@ -207,82 +200,14 @@ def _spreads(table: Table, column: int) -> np.ndarray:
     return spreads
 
 
-def _arrange(table: Table, gene: int, entries: _Entries, values: np.ndarray) -> Readings:
-    gene_codes, genes = pd.factorize(table.labels(gene))
-    replicate_codes, replicates = _ranked(entries.replicates)
-    times, time_codes = np.unique(entries.times + 0.0, return_inverse=True)
-    keys = replicate_codes * len(times) + time_codes.reshape(entries.times.shape)
-    distinct, sample_codes = np.unique(keys, return_inverse=True)
-    if len(genes) * len(distinct) > MAX_CELLS:
-        raise DataError(
-            f"{len(genes):,} genes by {len(distinct):,} samples pass the limit of {MAX_CELLS:,} "
-            "readings. Check the time and replicate columns, or keep fewer rows."
-        )
-    samples = [(replicates[key // len(times)], float(times[key % len(times)])) for key in distinct]
-    places = gene_codes[:, None] * len(samples) + sample_codes.reshape(keys.shape)
-    if (repeats := np.flatnonzero(pd.Series(places[:, 0]).duplicated())).size:
-        second = repeats[0]
-        first = (places[:, 0] == places[second, 0]).argmax()
-        what = f"the gene {genes[gene_codes[second]]!r}"
-        if len(entries.columns) == 1:
-            what += " in replicate {} at time {:g}".format(
-                *samples[places[first, 0] % len(samples)]
-            )
-        remedy = _remedy(table, entries.unused, places[:, 0], first, second)
-        raise DataError(f"{table.place(first, second)} both hold {what}. {remedy}")
-
-    def matrix(numbers: np.ndarray) -> np.ndarray:
-        filled = np.full((len(genes), len(samples)), np.nan)
-        filled.ravel()[places] = numbers
-        return filled
-
-    variances = None if entries.variances is None else matrix(entries.variances)
-    name = table.header[gene] or None
-    return Readings(name, genes, samples, entries.unit, matrix(values), variances)
-
-
-def _ranked(replicates: np.ndarray | None) -> tuple[np.ndarray, list[str]]:
-    """Each label's place among the sorted labels, and those labels."""
-    if replicates is None:
-        return np.zeros(1, np.int64), ["1"]
-    codes, written = pd.factorize(replicates.ravel())
-    labels = [re.sub(r"^0{0,9}([0-9]+)(?:[.,]0*)?$", r"\1", label) for label in written]
-    ranks = {label: rank for rank, label in enumerate(sorted(set(labels), key=_natural))}
-    return np.array([ranks[label] for label in labels])[codes].reshape(replicates.shape), [*ranks]
-
-
-def _natural(label: str) -> tuple[list[str | float], str]:
-    """Sorts "2" before "10", and "rep2" before "rep10"."""
-    parts = re.split(r"([0-9]+(?:\.[0-9]+)?)", label.casefold())
-    return [float(part) if index % 2 else part for index, part in enumerate(parts)], label
-
-
-def _remedy(table: Table, unused: list[int], places: np.ndarray, first: int, second: int) -> str:
-    """What to do about two rows in one place, by the column that best tells such rows apart."""
-    merits = {}
-    for j in unused:
-        codes, labels = pd.factorize(table.texts(j))
-        if codes[first] != codes[second]:
-            merits[j] = (-len(pd.unique(places * len(labels) + codes)), len(labels))
-    if not merits:
-        return "Remove one, or tell them apart in a column called replicate."
-    column = min(merits, key=lambda j: (2 * merits[j][1] > len(table), merits[j]))
-    name, text = table.header[column], table.texts(column)[first]
-    return (
-        f"The column {name!r} tells them apart. Keep one series with "
-        f"where={{{name!r}: {text if is_number(text) else repr(text)}}}, name genes by it with "
-        f"gene={name!r}, or call it 'replicate'."
-    )
-
-
-def _list_unused(table: Table, unused: list[int]) -> None:
-    """Numbers that vary could be samples, conditions or errors under a name that is not known."""
+def _list_unused(table: Table, entries: Entries) -> None:
+    """Such numbers could be a sample or, if they vary in a long table, a condition."""
     numeric = [
         j
-        for j in unused
-        if plain(table.header[j]) not in _GENE_NAMES
+        for j in entries.unused
+        if plain(table.header[j]) not in GENE_NAMES
         and table.has_numbers(j)
-        and (len(table) == 1 or len(pd.unique(table.columns[j])) > 1)
+        and (len(entries.columns) > 1 or len(pd.unique(table.columns[j])) > 1)
     ]
     if numeric:
         warnings.warn(f"Left out, though they hold numbers: {table.listed(numeric)}.", stacklevel=4)

@@ -14,6 +14,7 @@ from torchssa.data.cohort import Cohort, long_table
 from torchssa.data.paths import Paths
 from torchssa.formats.datasets import KINDS, model_of
 from torchssa.formats.files import RESULT_SUFFIXES, check_destination, replacing
+from torchssa.formats.writing import as_text
 from torchssa.model.errors import DataError
 from torchssa.model.model import Model
 from torchssa.version import __version__
@@ -62,7 +63,7 @@ class _UnfailingFile(io.FileIO):
 def _write_csv(result: Any, path: Path) -> None:
     with path.open("w", encoding="utf-8", newline="") as file:
         for index, part in enumerate(_tables(result)):
-            part.to_csv(file, header=not index, index=False, lineterminator="\n")
+            as_text(part).to_csv(file, header=not index, index=False, lineterminator="\n")
 
 
 def _tables(result: Any) -> Iterator[pd.DataFrame]:
@@ -71,8 +72,7 @@ def _tables(result: Any) -> Iterator[pd.DataFrame]:
         for first in range(0, result.cells, step):
             yield long_table(dataset.isel(cell=slice(first, first + step)))
     elif isinstance(result, Paths):
-        # A spreadsheet would run a label that starts like a formula.
-        yield result.to_pandas().replace({"cell": {r"^(?=[-=+@])": "'"}}, regex=True)
+        yield result.to_pandas()
     else:
         yield result.summary().reset_index()
 

@@ -27,7 +27,7 @@ _REPLICATE = r"(?:replicate|repl|rep|r)[ _.#-]?(?P<replicate>[0-9]{1,6}|[a-z])"
 _TIME = (
     # R puts an X before a name that starts with a digit.
     r"(?:(?:time|t|x)[ _]?(?:= ?)?|(?P<before>day|d|hour|hr|min)[ _]?)?"
-    r"(?P<time>(?<![tx])-?[0-9]{1,12}(?:[.,][0-9]{1,20})?|[0-9]{1,12}(?:[.,][0-9]{1,20})?)"
+    r"(?P<time>(?:(?<![a-z])-)?[0-9]{1,12}(?:[.,][0-9]{1,20})?(?:e[-+][0-9]{1,2})?)"
     rf"(?(before)|(?:[ _]?[(\[]?(?P<unit>{'|'.join(_UNITS)})[)\]]?)?)"
 )
 _FORMS = [

@@ -105,9 +105,11 @@ class Table:
             if not keep.any():
                 present = ", ".join(pd.unique(table.texts(table.find(name)))[:10])
                 raise DataError(f"no row has {name} = {wanted!r}. The column holds {present}.")
-            columns = [column[keep] for column in table.columns]
-            table = replace(table, columns=columns, lines=table.lines[keep])
+            table = table.take(keep)
         return table
+
+    def take(self, rows: np.ndarray | slice) -> "Table":
+        return replace(self, columns=[own[rows] for own in self.columns], lines=self.lines[rows])
 
     def _matches(self, column: int, wanted: str) -> np.ndarray:
         codes, labels = pd.factorize(self.texts(column))
