@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 from torchssa.version import __version__
 
 if TYPE_CHECKING:
+    from torchssa import gp
     from torchssa.data.cohort import Cohort
     from torchssa.data.paths import Paths
     from torchssa.formats.models import load_model
@@ -32,6 +33,7 @@ __all__ = [
     "__version__",
     "expectation",
     "fit",
+    "gp",
     "load",
     "load_model",
     "log_likelihood",
@@ -59,6 +61,8 @@ _HOMES = {
 
 
 def __getattr__(name: str) -> Any:
+    if name == "gp":
+        return importlib.import_module("torchssa.gp")
     if name not in _HOMES:
         raise AttributeError(f"module 'torchssa' has no attribute {name!r}")
     return getattr(importlib.import_module(f"torchssa.{_HOMES[name]}"), name)

@@ -28,6 +28,11 @@ Source = Annotated[
 Seed = Annotated[int | None, typer.Option(help="By default a fresh one, which is shown.")]
 Device = Annotated[str, typer.Option(help="cpu, cuda, cuda:1 and so on.")]
 Progress = Annotated[bool | None, typer.Option(help="By default on long runs.")]
+Plot = Annotated[Path | None, typer.Option(help="Draw to a .png, .pdf or .svg file.")]
+TimeColumn = Annotated[str | None, typer.Option("--time", help="The time column.")]
+TimeScale = Annotated[float, typer.Option(help="Multiplies the table's times.")]
+Where = Annotated[list[str] | None, typer.Option(help="Rows to keep, as strain=wt.")]
+Sheet = Annotated[str | None, typer.Option(help="The sheet of a workbook.")]
 SystemSize = Annotated[float | None, typer.Option(help="SBML: molecules in one unit of amount.")]
 Boundary = Annotated[list[str] | None, typer.Option(help="SBML: species to hold fixed, as A,B.")]
 Combinatorial = Annotated[
@@ -62,7 +67,7 @@ def simulate(
     out: Annotated[
         Path | None, typer.Option(help="Write the cohort to a .nc or .csv file.")
     ] = None,
-    plot: Annotated[Path | None, typer.Option(help="Draw it to a .png, .pdf or .svg file.")] = None,
+    plot: Plot = None,
     record: Annotated[list[str] | None, typer.Option(help="Species to keep, as A,B.")] = None,
     parameters: Annotated[list[str] | None, typer.Option(help="Values, as k=2,n=3.")] = None,
     initial: Annotated[list[str] | None, typer.Option(help="Initial counts, as A=10,B=0.")] = None,
@@ -71,7 +76,12 @@ def simulate(
     threads: Annotated[int | None, typer.Option(help="CPU threads; by default all cores.")] = None,
     max_events: Annotated[float | None, typer.Option(help="The most firings in a cell.")] = None,
     progress: Progress = None,
-    system_size: SystemSize = None,
+    system_size: Plot = Annotated[Path | None, typer.Option(help="Draw to a .png, .pdf or .svg file.")]
+TimeColumn = Annotated[str | None, typer.Option("--time", help="The time column.")]
+TimeScale = Annotated[float, typer.Option(help="Multiplies the table's times.")]
+Where = Annotated[list[str] | None, typer.Option(help="Rows to keep, as strain=wt.")]
+Sheet = Annotated[str | None, typer.Option(help="The sheet of a workbook.")]
+SystemSize = None,
     boundary: Boundary = None,
     combinatorial: Combinatorial = False,
 ) -> None:
@@ -113,7 +123,7 @@ def fit(
     out: Annotated[
         Path | None, typer.Option(help="Write draws to .nc, or the summary to .csv.")
     ] = None,
-    plot: Annotated[Path | None, typer.Option(help="Draw to a .png, .pdf or .svg file.")] = None,
+    plot: Plot = None,
     plot_kind: Annotated[str, typer.Option(help="marginals, traces or predictive.")] = "marginals",
     chains: Annotated[int, typer.Option(help="Chains, run as one batch.")] = 16,
     draws: Annotated[int | None, typer.Option(help="By default until they converge.")] = None,
@@ -124,19 +134,23 @@ def fit(
     seed: Seed = None,
     device: Device = "cpu",
     progress: Progress = None,
-    time_column: Annotated[str | None, typer.Option("--time", help="The time column.")] = None,
+    time_column: TimeColumn = None,
     cell: Annotated[str | None, typer.Option(help="The cell column.")] = None,
-    time_scale: Annotated[float, typer.Option(help="Multiplies the table's times.")] = 1,
+    time_scale: TimeScale = 1,
     columns: Annotated[list[str] | None, typer.Option(help="Columns to keep, as A,gfp=B.")] = None,
-    where: Annotated[list[str] | None, typer.Option(help="Rows to keep, as strain=wt.")] = None,
-    system_size: SystemSize = None,
+    where: Where = None,
+    system_size: Plot = Annotated[Path | None, typer.Option(help="Draw to a .png, .pdf or .svg file.")]
+TimeColumn = Annotated[str | None, typer.Option("--time", help="The time column.")]
+TimeScale = Annotated[float, typer.Option(help="Multiplies the table's times.")]
+Where = Annotated[list[str] | None, typer.Option(help="Rows to keep, as strain=wt.")]
+Sheet = Annotated[str | None, typer.Option(help="The sheet of a workbook.")]
+SystemSize = None,
     boundary: Boundary = None,
     combinatorial: Combinatorial = False,
 ) -> None:
     """Infer rates and cell-to-cell variability, and show the posterior's summary."""
     _check_outputs(out, plot)
-    if plot_kind not in ("marginals", "traces", "predictive"):
-        raise typer.BadParameter("use marginals, traces or predictive.", param_hint="--plot-kind")
+    _check_choice(plot_kind, ("marginals", "traces", "predictive"), "--plot-kind")
     model = ts.load_model(
         source, system_size=system_size, boundary=_names(boundary), combinatorial=combinatorial
     )
@@ -185,9 +199,88 @@ def fit(
 
 
 @app.command()
+def regulator(
+    data: Annotated[Path, typer.Argument(help="The known targets' expression, or a saved fit.")],
+    anchor: Annotated[list[str] | None, typer.Option(help="As p21:D=0.8,S=1.")] = None,
+    genes: Annotated[list[str] | None, typer.Option(help="The genes to fit, as A,B.")] = None,
+    method: Annotated[
+        str, typer.Option(help="default, GP, asinhGP, GPtanh, GPlog or GPasinh.")
+    ] = "default",
+    rank: Annotated[Path | None, typer.Option(help="An array whose genes to rank.")] = None,
+    rank_sd: Annotated[Path | None, typer.Option(help="The array's standard deviations.")] = None,
+    direction: Annotated[str, typer.Option(help="Rank by same, opposite or either.")] = "same",
+    out: Annotated[
+        Path | None, typer.Option(help="The fit to .nc; the ranks, or else kinetics, to .csv.")
+    ] = None,
+    plot: Plot = None,
+    plot_kind: Annotated[str, typer.Option(help="activity, genes or kinetics.")] = "activity",
+    sd: Annotated[Path | None, typer.Option(help="A table of standard deviations.")] = None,
+    variances: Annotated[bool, typer.Option(help="Use the data's own variances.")] = True,
+    restarts: Annotated[int | None, typer.Option(help="Starts of the optimiser.")] = None,
+    ess: Annotated[int, typer.Option(help="Effective draws; 0 stops at the optimum.")] = 200,
+    seed: Annotated[int | None, typer.Option(help="By default a fixed one.")] = None,
+    device: Device = "cpu",
+    progress: Progress = None,
+    gene: Annotated[str | None, typer.Option(help="The gene column.")] = None,
+    time_column: TimeColumn = None,
+    value: Annotated[str | None, typer.Option(help="The column of readings.")] = None,
+    time_scale: TimeScale = 1,
+    where: Where = None,
+    sheet: Sheet = None,
+) -> None:
+    """Infer a regulator's activity from its targets, and rank other genes as targets."""
+    from torchssa.formats.writing import write_table
+
+    _check_outputs(out, plot)
+    _check_choice(plot_kind, ("activity", "genes", "kinetics"), "--plot-kind")
+    _check_choice(direction, ("same", "opposite", "either"), "--direction")
+    if rank_sd and not rank:
+        raise typer.BadParameter("needs --rank.", param_hint="--rank-sd")
+    array = rank and ts.gp.read_expression(rank, sd=rank_sd, time_scale=time_scale)
+    if data.suffix.lower() == ".nc":
+        fit = ts.load(data)
+        if not isinstance(fit, ts.gp.RegulatorFit) or anchor or genes or where or sd:
+            raise typer.BadParameter("a .nc file must be a regulator's fit, which is used as it is.")
+    else:
+        known: dict[str, dict[str, float]] = {}
+        for entry in anchor or []:
+            name, _, rates = entry.rpartition(":") if "=" in entry else (entry, "", "")
+            known.setdefault(name, {}).update(_values([rates], "--anchor"))
+        layout: dict[str, Any] = {"gene": gene, "time": time_column, "value": value, "sheet": sheet}
+        targets = ts.gp.read_expression(
+            data, sd=sd, time_scale=time_scale, where=_pairs(where, "--where"), **layout
+        )
+        fit = ts.gp.fit(
+            targets.select(_names(genes)) if genes else targets,
+            known,
+            method=method,
+            restarts=restarts,
+            ess=ess,
+            variances=variances,
+            seed=seed,
+            device=device,
+            progress=progress,
+        )
+    print(fit)
+    if array:
+        ranks = fit.rank(array, direction, device)
+        print(ranks.head(10).to_string(float_format="{:.3g}".format))
+        if out and out.suffix.lower() == ".csv":
+            write_table(ranks, out)
+            print(f"wrote {out}")
+            out = None
+    _write(fit, out, plot, lambda: fit.plot(plot_kind))
+
+
+@app.command()
 def inspect(
     source: Source,
-    system_size: SystemSize = None,
+    system_size: Plot = Annotated[Path | None, typer.Option(help="Draw to a .png, .pdf or .svg file.")]
+TimeColumn = Annotated[str | None, typer.Option("--time", help="The time column.")]
+TimeScale = Annotated[float, typer.Option(help="Multiplies the table's times.")]
+Where = Annotated[list[str] | None, typer.Option(help="Rows to keep, as strain=wt.")]
+Sheet = Annotated[str | None, typer.Option(help="The sheet of a workbook.")]
+SystemSize = None,
     boundary: Boundary = None,
     combinatorial: Combinatorial = False,
     kernel: Annotated[bool, typer.Option("--kernel", help="Show its generated source.")] = False,
@@ -223,6 +316,11 @@ def _values(options: list[str] | None, flag: str) -> dict[str, float]:
         return {name: float(value) for name, value in _pairs(options, flag).items()}
     except ValueError:
         raise typer.BadParameter("write each as NAME=NUMBER.", param_hint=flag) from None
+
+
+def _check_choice(value: str, options: tuple[str, ...], flag: str) -> None:
+    if value not in options:
+        raise typer.BadParameter(f"use {', '.join(options[:-1])} or {options[-1]}.", param_hint=flag)
 
 
 def _check_outputs(out: Path | None, plot: Path | None) -> None:

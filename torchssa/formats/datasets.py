@@ -9,11 +9,13 @@ import torch
 import xarray as xr
 
 from torchssa.data.cohort import EXTRINSIC, SPECIES, Cohort, Run
+from torchssa.data.expression import Expression
 from torchssa.data.paths import Paths
 from torchssa.model.model import Model
 from torchssa.model.priors import as_text
 
 if TYPE_CHECKING:
+    from torchssa.gp.result import RegulatorFit
     from torchssa.inference.posterior import Posterior
 
 _CONDITION = "condition:"
@@ -133,9 +135,53 @@ def _read_posterior(tree: Any) -> "Posterior":
     return Posterior(model_of(tree), draws, _tensors(tree["cells"], EXTRINSIC), observed, *settings)
 
 
+def _write_regulator(fit: "RegulatorFit") -> xr.DataTree:
+    def group(values: Mapping[str, torch.Tensor], *lead: str) -> xr.Dataset:
+        axes = {"coefficients": ("series", "term"), "warp": ("warp_parameter",)}
+        variables = {
+            name: ((*lead, *axes.get(name, ("gene",)))[: value.ndim], value.numpy())
+            for name, value in values.items()
+        }
+        return xr.Dataset(variables, {"gene": list(fit.data.genes)})
+
+    data, about = fit.data, {"method": fit.method, "terms": fit.terms, "ess": fit.ess}
+    about |= {"anchor": json.dumps(fit.anchor), "converged": int(fit.converged)}
+    tables = {"value": data.values} | (
+        {} if data.variances is None else {"variance": data.variances}
+    )
+    samples = {
+        "replicate": ("sample", list(data.replicates)),
+        "time": ("sample", data.times.numpy()),
+    }
+    observed = xr.Dataset(
+        _variables("", ("gene", "sample"), tables), samples | {"gene": list(data.genes)}
+    )
+    groups = {"optimum": group(fit.optimum), "draws": group(fit.draws, "draw")}
+    return xr.DataTree.from_dict(groups | {"/": xr.Dataset(attrs=about), "observed_data": observed})
+
+
+def _read_regulator(tree: Any) -> "RegulatorFit":
+    from torchssa.gp.result import RegulatorFit
+
+    observed, about = tree["observed_data"], tree.attrs
+    genes, replicates = (tuple(observed[name].values) for name in ("gene", "replicate"))
+    tables, times = _tensors(observed, ""), torch.tensor(observed["time"].values)
+    return RegulatorFit(
+        Expression(genes, replicates, times, tables["value"], tables.get("variance")),
+        about["method"],
+        json.loads(about["anchor"]),
+        int(about["terms"]),
+        _tensors(tree["optimum"], ""),
+        _tensors(tree["draws"], ""),
+        float(about["ess"]),
+        bool(about["converged"]),
+    )
+
+
 #: A file's `kind`, which is its class in lower case -> how to write it and how to read it.
 KINDS: dict[str, tuple[Callable[[Any], xr.DataTree], Callable[[xr.DataTree], Any]]] = {
     "cohort": (_write_cohort, _read_cohort),
     "paths": (_write_paths, _read_paths),
     "posterior": (_write_posterior, _read_posterior),
+    "regulatorfit": (_write_regulator, _read_regulator),
 }

@@ -78,7 +78,7 @@ def _tables(result: Any) -> Iterator[pd.DataFrame]:
 
 
 def load(source: str | os.PathLike[str]) -> Any:
-    """Read a `Cohort`, `Paths` or `Posterior` that was saved as netCDF, onto the CPU."""
+    """Read any result that was saved as netCDF, onto the CPU."""
     with _opened(Path(source).expanduser()) as tree:
         return KINDS[tree.attrs["kind"]][1](tree)
 
@@ -86,7 +86,7 @@ def load(source: str | os.PathLike[str]) -> Any:
 def saved_model(path: Path) -> Model:
     with _opened(path) as tree:
         if "model" not in tree.attrs:
-            raise DataError(f"{path} holds paths, and no model.")
+            raise DataError(f"{path} holds no reaction model.")
         return model_of(tree)
 
 

@@ -28,6 +28,12 @@ def summarise(draws: Mapping[str, torch.Tensor]) -> pd.DataFrame:
     return pd.DataFrame.from_dict(rows, orient="index", columns=columns).rename_axis("name")
 
 
+def effective_sizes(draws: np.ndarray) -> np.ndarray:
+    """Of draws [..., chains, draws]; NaN for a quantity that is fixed."""
+    with np.errstate(all="ignore"):
+        return np.where(np.ptp(draws, (-1, -2)) > 0, array_stats.ess(draws), np.nan)
+
+
 def complaint(summary: pd.DataFrame, sampler: str) -> str | None:
     """What to tell a user whose fit has not converged, or None if it has."""
     failing = summary[~((summary["r_hat"] < MAX_R_HAT) & (summary["ess"] >= LEAST_ESS))]

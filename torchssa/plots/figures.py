@@ -2,7 +2,9 @@
 
 from pathlib import Path
 
+from matplotlib.axes import Axes
 from matplotlib.figure import Figure
+from matplotlib.ticker import MaxNLocator
 
 from torchssa.formats.files import PLOT_SUFFIXES, check_destination, replacing
 
@@ -14,6 +16,17 @@ def new_figure(width: float, height: float) -> Figure:
     from matplotlib import pyplot
 
     return pyplot.figure(figsize=(width, height), layout="constrained")
+
+
+def panel_grid(count: int, columns: int = 5, height: float = 2.5) -> tuple[Figure, list[Axes]]:
+    columns = min(count, columns)
+    rows = -(-count // columns)
+    figure = new_figure(max(5.5, 1 + 2.7 * columns), 0.6 + height * rows)
+    panels = [figure.add_subplot(rows, columns, index + 1) for index in range(count)]
+    for axes in panels:
+        axes.spines[["top", "right"]].set_visible(False)
+        axes.xaxis.set_major_locator(MaxNLocator(3))
+    return figure, panels
 
 
 def save_figure(figure: Figure, path: Path) -> None:

@@ -5,16 +5,15 @@ from collections.abc import Sequence
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
-from matplotlib.ticker import MaxNLocator
 
 from torchssa.data.summaries import band
 from torchssa.inference.posterior import Posterior
 from torchssa.model import checks
-from torchssa.plots.figures import COLOUR, new_figure
+from torchssa.plots.figures import COLOUR, panel_grid
 
 KINDS = ("marginals", "traces", "predictive")
 
-_COLUMNS, _DEFAULT_SPECIES, _TRACE_POINTS, _TRACE_CHAINS, _PREDICTED_CELLS = 5, 4, 1_000, 8, 4_000
+_DEFAULT_SPECIES, _TRACE_POINTS, _TRACE_CHAINS, _PREDICTED_CELLS = 4, 1_000, 8, 4_000
 
 
 def plot_posterior(posterior: Posterior, kind: str, names: str | Sequence[str] | None) -> Figure:
@@ -23,23 +22,12 @@ def plot_posterior(posterior: Posterior, kind: str, names: str | Sequence[str] |
         figure = _predictive(posterior, chosen)
     else:
         draws = {name: posterior[name].cpu().numpy() for name in chosen or posterior}
-        figure, panels = _panels(len(draws))
+        figure, panels = panel_grid(len(draws))
         for axes, (name, values) in zip(panels, draws.items(), strict=True):
             (_marginal if kind == "marginals" else _trace)(axes, name, values)
     verdict = "" if posterior.converged else " (NOT CONVERGED)"
     figure.suptitle(f"{posterior.model.name}: {kind}{verdict}", parse_math=False)
     return figure
-
-
-def _panels(count: int) -> tuple[Figure, list[Axes]]:
-    columns = min(count, _COLUMNS)
-    rows = -(-count // columns)
-    figure = new_figure(1 + 2.7 * columns, 0.6 + 2.5 * rows)
-    panels = [figure.add_subplot(rows, columns, index + 1) for index in range(count)]
-    for axes in panels:
-        axes.spines[["top", "right"]].set_visible(False)
-        axes.xaxis.set_major_locator(MaxNLocator(3))
-    return figure, panels
 
 
 def _marginal(axes: Axes, name: str, values: np.ndarray) -> None:
@@ -71,7 +59,7 @@ def _predictive(posterior: Posterior, species: list[str]) -> Figure:
     predicted = posterior.predict(
         times, len(like), parameters=conditions, record=names, seed=posterior.seed
     )
-    figure, panels = _panels(len(names))
+    figure, panels = panel_grid(len(names))
     for axes, name in zip(panels, names, strict=True):
         low, mean, high = band(predicted[name].numpy())
         axes.fill_between(times, low, high, color=COLOUR, alpha=0.25, linewidth=0)
