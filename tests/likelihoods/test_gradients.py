@@ -23,7 +23,7 @@ def test_gradients_match_closed_forms(device, varying):
     square = mean + mean**2 * (math.exp(0.1) if varying else 1)
     for of, exact in (("X", mean), (lambda cohort: cohort["X"] ** 2, square)):
         runs = []
-        for seed in range(20):
+        for seed in range(200):
             options = {"parameters": {"k": rates[0], "g": rates[1]}, "seed": seed, "device": device}
             runs.append(
                 torch.autograd.grad(ts.expectation(model, [2], of, 2_000, **options), rates)[0]
@@ -31,7 +31,8 @@ def test_gradients_match_closed_forms(device, varying):
         runs, (expected,) = torch.stack(runs), torch.autograd.grad(exact, rates, retain_graph=True)
         error = runs.std(0) / math.sqrt(len(runs))
         assert ((runs.mean(0) - expected).abs() < 4.5 * error).all()
-        assert (error < 0.02 * expected.abs()).all()
+        # Twenty runs are good to 2%. The spread is close to that, so measuring it takes many more.
+        assert (runs.std(0) / math.sqrt(20) < 0.02 * expected.abs()).all()
 
 
 @pytest.mark.parametrize(
