@@ -1,17 +1,17 @@
 """Run by test_cuda.py in a process of its own, since Numba reads its CUDA settings at import."""
 
 import sys
+from contextlib import nullcontext
 from unittest import mock
 
 import numba
 import numpy as np
 import pytest
-import torch
 from numba import cuda
 
 import torchssa as ts
 from torchssa.simulation import cuda as launcher
-from torchssa.simulation import plan, recording
+from torchssa.simulation import plan
 from torchssa.simulation.dynamics import dynamics_of
 from torchssa.simulation.population import cell_values
 from torchssa.simulation.program import program_of
@@ -31,17 +31,14 @@ EVERYTHING = ts.Model(
     variability=[{"names": ["k"], "median": [3], "log_cov": [[0.2]]}],
 )
 MODELS = [(ts.load_model("hog1"), 250), (EVERYTHING, 4)]
+JIT = cuda.jit  # the simulator's takes no limit on registers
 
 
 class OnTheHost(launcher.CudaEngine):
     """The CUDA launcher, with the simulator reading CPU tensors where a card would read its own."""
 
-    def _launch(self, tensors, cells, steps):
-        self._kernel[2, 4](*(tensor.numpy() for tensor in tensors), min(steps, 100))
-
-
-def cells_last(cells, times, columns, device):
-    return torch.empty(columns, times, cells, dtype=torch.int64).permute(2, 1, 0)
+    def _on_device(self, tensors):
+        return nullcontext((self._kernel[2, 4], [tensor.numpy() for tensor in tensors]))
 
 
 def on_the_simulator(*args, simulate=ts.simulate, **options):
@@ -51,7 +48,7 @@ def on_the_simulator(*args, simulate=ts.simulate, **options):
         ),
         # The loop's functions are compiled, so they need arrays without the simulator's wrapper.
         mock.patch("numba.cuda.simulator.kernel.FakeWithinKernelCUDAArray", lambda fake: fake._ary),
-        mock.patch.object(recording, "_empty", cells_last),
+        mock.patch.object(cuda, "jit", lambda max_registers=None, **rest: JIT(**rest)),
         mock.patch("torchssa.simulation.schedule.CPU_BLOCK", 5_000),
     ):
         return simulate(*args, threads=1, **options)
@@ -74,7 +71,9 @@ def simulator(method):
 
 def ptx(method):
     reals, ints = numba.float64[::1], numba.int64[::1]
-    signature = numba.void(numba.float64[:, ::1], reals, ints, ints, numba.int64)
+    signature = numba.void(
+        numba.float64[:, ::1], ints, ints, ints, reals, ints, ints, numba.int64, numba.int64
+    )
     card = mock.Mock(compute_capability=(9, 0))
     for (model, end), traced in zip(MODELS, (False, True), strict=True):
         program = program_of(dynamics_of(model, cell_values(model, 2, 0, {}), end), method)

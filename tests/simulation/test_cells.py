@@ -7,7 +7,9 @@ from scipy import stats
 
 import torchssa as ts
 from tests.truth import assert_distribution, assert_moments, assert_poisson
+from torchssa.model.expression import symbol
 from torchssa.simulation import schedule
+from torchssa.simulation.population import cell_values, placed
 
 THINNED = ts.Model(
     reactions=["-> M : k * (1 + sin(t))", "M -> M + P := 3 * M / (1 + (P / 20)**n)", "M -> : 1"],
@@ -23,13 +25,14 @@ THINNED = ts.Model(
     [(name, method) for name in ("hog1", "thinned") for method in ("generated", "table")]
     + [("hog1", "torch")],
 )
-def test_a_seed_fixes_each_cell(monkeypatch, name, method):
+def test_a_seed_fixes_each_cell(monkeypatch, name, method, device):
     model, end = (THINNED, 10) if name == "thinned" else (ts.load_model(name), 120)
     times = np.linspace(0, end, 41)
-    whole = ts.simulate(model, times, 5_000, seed=7, method=method, threads=1)
+    engine = {"method": method, "device": device}
+    whole = ts.simulate(model, times, 5_000, seed=7, threads=1, **engine)
 
     def assert_same(cells, columns=slice(None), **options):
-        part = ts.simulate(model, times[columns], cells, seed=7, method=method, **options)
+        part = ts.simulate(model, times[columns], cells, seed=7, **engine, **options)
         for species in part:
             assert part[species].equal(whole[species][:cells, columns])
         for varying, values in part.extrinsic.items():
@@ -41,8 +44,9 @@ def test_a_seed_fixes_each_cell(monkeypatch, name, method):
     assert assert_same(67, [3, 40], record=whole.species[1]).events.equal(whole.events[:67])
     assert_same(67, [0, 7, 8])
     monkeypatch.setattr(schedule, "CPU_BLOCK", 8_000)
+    monkeypatch.setattr(schedule, "DEVICE_BLOCK", 8_000)
     assert_same(70, threads=2)
-    other = ts.simulate(model, times, 100, seed=8, method=method)
+    other = ts.simulate(model, times, 100, seed=8, **engine)
     assert (other.events != whole.events[:100]).sum() > 80
 
 
@@ -59,16 +63,47 @@ def test_without_a_seed_runs_differ_and_can_be_repeated():
     assert ts.simulate(**first.arguments)["P"].equal(first["P"])
 
 
-def test_log_normal_variability_has_its_covariance():
+def test_log_normal_variability_has_its_covariance(device):
     log_cov, n = np.array([[1.2, 0.6], [0.6, 0.4]]), 100_000
     variability = [{"names": ["a", "b"], "median": [80, 20], "log_cov": log_cov}]
-    cohort = ts.simulate(
-        ts.Model(reactions=["X -> : a + b"], variability=variability), [0], n, seed=1
-    )
-    a, b = (cohort.extrinsic[name].log().numpy() for name in "ab")
+    model = ts.Model(reactions=["X -> : a + b"], variability=variability)
+    cohort = ts.simulate(model, [0], n, seed=1, device=device)
+    a, b = (cohort.extrinsic[name].log().cpu().numpy() for name in "ab")
     assert_moments(a, np.log(80), 1.2)
     assert_moments(b, np.log(20), 0.4)
     assert_moments(a - b, np.log(4), 1.2 + 0.4 - 2 * 0.6)
+
+
+def test_a_cards_draws_are_normal_independent_and_fixed_by_the_seed(device):
+    variability = [{"names": ["a", "b"], "median": [1, 1], "log_cov": np.eye(2)}]
+    model, n = ts.Model(reactions=["X -> : a + b"], variability=variability), 200_000
+
+    def normals(cells, seed):
+        values = cell_values(model, cells, seed, {}, card=torch.device(device))
+        return [values[symbol(name)].log().cpu().numpy() for name in "ab"]
+
+    (a, b), (other, _) = normals(n, 1), normals(n, 2)
+    assert stats.kstest(a, "norm").pvalue > 1e-3 and stats.kstest(b, "norm").pvalue > 1e-3
+    for x, y in ((a, b), (a[1:], a[:-1]), (a, other), (a[1:], other[:-1]), (a**2, b**2)):
+        assert abs(np.corrcoef(x, y)[0, 1]) < 4 / np.sqrt(n)
+    assert np.array_equal(normals(64, 1)[0], a[:64])
+
+
+def test_a_cards_draws_feed_formulas_and_are_checked(device):
+    def values(median):
+        model = ts.Model(
+            reactions=["A -> : 1"],
+            species={"B": "2 * A", "C": "Poisson(A)"},
+            variability=[{"names": ["A"], "median": [median], "log_cov": [[1]]}],
+        )
+        found = cell_values(model, 9_000, 1, {}, card=torch.device(device))
+        return [placed(found[symbol(name)]) for name in "ABC"]
+
+    a, b, c = values(50)
+    assert np.array_equal(a, np.rint(a)) and np.array_equal(b, 2 * a)
+    assert abs((c - a).sum()) < 4 * np.sqrt(a.sum())
+    with pytest.raises(ts.SimulationError, match=r"cell \d+: the initial count of 'A' .* large"):
+        values(1e15)
 
 
 def test_perfectly_correlated_names():

@@ -1,4 +1,4 @@
-"""What can be checked of the CUDA path on any machine. With a card, the `engine` tests use it."""
+"""The CUDA path, without a card and with one. With a card, the `engine` tests use it too."""
 
 import importlib.util
 import os
@@ -6,10 +6,12 @@ import subprocess
 import sys
 from pathlib import Path
 
+import numpy as np
 import pytest
 import torch
 
 import torchssa as ts
+from tests.conftest import NO_CARD
 from torchssa.simulation.plan import choose_method
 
 
@@ -33,3 +35,16 @@ def test_without_the_extra_cuda_falls_back_and_says_so(monkeypatch):
         assert choose_method(model, "auto", card) == "torch"
     with pytest.raises(ts.SimulationError, match="'cuda' extra"):
         choose_method(model, "table", card)
+
+
+@NO_CARD
+@pytest.mark.parametrize("method", ["generated", "table"])
+def test_a_card_takes_the_cpus_paths_on_a_stream_of_the_users(method):
+    """Rounding can change a path only where a draw falls within it of an edge, which is rare."""
+    arguments = ts.load_model("hog1"), np.linspace(0, 2000, 21), 20_000
+    with torch.cuda.stream(torch.cuda.Stream()):
+        card = ts.simulate(*arguments, seed=1, method=method, device="cuda")
+        found = {name: card[name].cpu() for name in card}
+        events, drawn = card.events.cpu(), {n: v.cpu() for n, v in card.extrinsic.items()}
+    cpu = ts.simulate(*arguments, seed=1, method=method, initial=drawn)
+    assert events.equal(cpu.events) and all(found[name].equal(cpu[name]) for name in cpu)

@@ -8,6 +8,7 @@ import sys
 import pytest
 
 import torchssa as ts
+from tests.conftest import NO_CARD
 from torchssa.simulation import native
 
 SCRIPT = """
@@ -37,11 +38,30 @@ def test_the_cache_is_shared_reused_and_mended(tmp_path):
     assert len(entry.read_bytes()) == len(whole)
 
 
-def test_a_cache_that_cannot_be_written_is_done_without(tmp_path, monkeypatch):
+@NO_CARD
+def test_the_cuda_cache_is_shared_reused_and_mended(tmp_path):
+    script = """
+import torchssa as ts
+from numba.cuda import dispatcher
+compiled, compile_cuda = [], dispatcher.compile_cuda
+dispatcher.compile_cuda = lambda *a, **k: compiled.append(1) or compile_cuda(*a, **k)
+cohort = ts.simulate(ts.load_model("telegraph"), [5], 50, seed=1, device="cuda")
+print(int(cohort.events.sum()), bool(compiled))
+"""
+    expected = int(ts.simulate(ts.load_model("telegraph"), [5], 50, seed=1).events.sum())
+    assert start(script, tmp_path).communicate()[0] == f"{expected} True\n"
+    assert start(script, tmp_path).communicate()[0] == f"{expected} False\n"
+    (entry,) = tmp_path.rglob("*.nbc")
+    entry.write_bytes(entry.read_bytes()[:-100])
+    assert start(script, tmp_path).communicate()[0] == f"{expected} True\n"
+    assert start(script, tmp_path).communicate()[0] == f"{expected} False\n"
+
+
+def test_a_cache_that_cannot_be_written_is_done_without(tmp_path, monkeypatch, device):
     (tmp_path / "file").touch()
     monkeypatch.setenv("TORCHSSA_CACHE", str(tmp_path / "file" / "cache"))
     model = ts.Model(reactions=["7 X -> 11 Y : 1000"], species={"X": 7})
-    assert ts.simulate(model, [9], 1)["Y"].item() == 11
+    assert ts.simulate(model, [9], 1, device=device)["Y"].item() == 11
 
 
 def test_other_rates_and_counts_compile_nothing():
@@ -80,15 +100,15 @@ def test_simulation_needs_only_torch_numpy_and_numba():
 
 @pytest.mark.skipif(os.name == "nt", reason="sends SIGINT")
 @pytest.mark.parametrize("method", ["generated", "torch"])
-def test_ctrl_c_stops_a_run_that_would_never_end(method):
+def test_ctrl_c_stops_a_run_that_would_never_end(method, device):
     script = f"""
 import signal, threading, torchssa as ts
 signal.signal(signal.SIGINT, signal.default_int_handler)
 model = ts.load_model("telegraph")
-ts.simulate(model, [1], 1, method="{method}")
+ts.simulate(model, [1], 1, method="{method}", device="{device}")
 threading.Timer(0.5, print, ["running"], {{"flush": True}}).start()
 try:
-    ts.simulate(model, [1e12], 1000, max_events=1e15, method="{method}")
+    ts.simulate(model, [1e12], 1000, max_events=1e15, method="{method}", device="{device}")
 except KeyboardInterrupt:
     print("stopped", sum(t.name.startswith("ThreadPool") for t in threading.enumerate()))
 """

@@ -11,7 +11,7 @@ import numba
 import numpy as np
 from numba.extending import intrinsic
 
-#: A pointer on the CPU, a flat array on CUDA.
+#: A pointer.
 Memory = Any
 
 # Without error_model="numpy" a division carries a branch, and without _nrt=False an array
@@ -65,6 +65,16 @@ def floor(_: Any, x: Any) -> Any:
         return builder.call(function, values)
 
     return numba.float64(numba.float64), generate
+
+
+@intrinsic(target="generic")
+def pointer(_: Any, array: Any) -> Any:
+    """The address of an array's data, which is indexed with no test for a negative index."""
+
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        return context.make_array(array)(context, builder, values[0]).data
+
+    return numba.types.CPointer(array.dtype)(array), generate
 
 
 @inline

@@ -1,9 +1,12 @@
 """The CUDA launcher. The kernel works on torch's memory, on torch's current stream."""
 
 import functools
+import pickle
 import sys
 import time
 import types
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any
 
 import torch
@@ -17,6 +20,12 @@ from torchssa.simulation.program import Program
 _THREADS = 128
 #: Numba warns about smaller grids. The spare threads return at once.
 _LEAST_BLOCKS = 128
+#: A launch adds this share to the bursts so far, or the least number. A cell that finishes leaves
+#: its thread idle for the rest of a launch, so this bounds the idle share.
+_GROWTH, _LEAST_BURSTS = 0.25, 16
+#: Left alone the compiler takes more, and too few warps fit to hide a step's latency. A column of
+#: more than `_MOST_ROWS` would spill too much under this limit.
+_REGISTERS, _MOST_ROWS = 128, 80
 
 # Numba caches only a function that is defined at the top of a real file.
 _KERNEL = """
@@ -26,8 +35,8 @@ from torchssa.simulation.cuda_kernel import thread
 run = thread(globals(), {kept}, {rows}, {recordable}, {traced})
 
 
-def kernel(state, reals, ints, out, steps):
-    run(state, reals, ints, out, steps)
+def kernel(state, cells, unfinished, report, reals, ints, out, count, bursts):
+    run(state, cells, unfinished, report, reals, ints, out, count, bursts)
 """
 
 
@@ -41,14 +50,14 @@ def kernel_source(program: Program, traced: bool) -> str:
 
 
 @functools.cache
-def kernel_of(source: str) -> Any:
-    name = f"torchssa_cuda_{cache.key(source)}"
+def kernel_of(source: str, registers: int | None = None) -> Any:
+    name = f"torchssa_cuda_{cache.key(source, str(registers))}"
     file, text = f"{name}.py", source.encode()
     on_disk = cache.read(file) == text or cache.write(file, text)
     module = sys.modules[name] = types.ModuleType(name)
     # Our own printer wrote this, from row numbers alone.
     exec(compile(source, str(cache.directory() / file), "exec"), vars(module))
-    return cuda.jit(cache=on_disk)(module.kernel)
+    return cuda.jit(cache=on_disk, max_registers=registers)(module.kernel)
 
 
 class CudaEngine(Launcher):
@@ -56,43 +65,53 @@ class CudaEngine(Launcher):
 
     def __init__(self, job: Job, program: Program) -> None:
         super().__init__(job, program)
-        self._kernel = kernel_of(kernel_source(program, job.traced))
+        large = program.selector.in_registers and program.rows.count > _MOST_ROWS
+        self._kernel = kernel_of(kernel_source(program, job.traced), None if large else _REGISTERS)
         self.shared[layout.ACTION] = layout.BEGIN
 
     def run(self, block: Block) -> None:
         job, cells = self.job, len(block.events)
         upload = functools.partial(torch.as_tensor, device=job.device)
-        state = upload(self.shared)[:, None].repeat(1, cells)
-        for row, values in self.own_rows(block).items():
-            state[row] = upload(values)
+        state = upload(self.shared).repeat(cells, 1)
+        for row, values in self.own_rows(block, job.device).items():
+            state[:, row] = values
         out = block.out.view(torch.int64)
         reach = 1 + sum(
             (size - 1) * step for size, step in zip(out.shape, out.stride(), strict=True)
         )
         flat = out.as_strided([reach], [1]) if out.numel() else out.new_empty(1)
-        tensors = state, upload(self.reals), upload(self.ints(block)), flat
+        queue, blank = torch.arange(cells, device=job.device), upload([0, cells, 0])
+        spare, report = torch.empty_like(queue), torch.empty_like(blank)
+        tensors = [state, queue, spare, report, upload(self.reals), upload(self.ints(block)), flat]
 
-        steps = 256
-        while not job.stop.is_set():
-            began = time.perf_counter()
-            self._launch(tensors, cells, steps)
-            action, counts = state[layout.ACTION], state[layout.COUNT]
-            failed = (action == layout.FAIL) | (counts > job.max_events)
-            failures, recorded = torch.stack([failed.sum(), state[layout.RECORDED].sum()]).tolist()
-            if failures:
-                cell = int(failed.nonzero()[0])
-                self.fail(block.cells.start + cell, state[:, cell].cpu().numpy())
-            block.done = recorded / len(job.times)
-            if recorded == cells * len(job.times):
-                block.events.copy_(state[layout.LOGGED] if job.traced else counts)
-                return
-            steps = paced(steps, began)
+        count, bursts, so_far = cells, _LEAST_BURSTS, 0
+        with self._on_device(tensors) as (launch, arrays):
+            while count and not job.stop.is_set():
+                began = time.perf_counter()
+                report.copy_(blank)
+                launch(*arrays, count, bursts)
+                count, failed, recorded = report.tolist()
+                if failed < cells:
+                    self.fail(block.cells.start + failed, state[failed].cpu().numpy())
+                block.done = cells - count + recorded / len(job.times)
+                arrays[1], arrays[2] = arrays[2], arrays[1]
+                so_far += bursts
+                bursts = min(paced(bursts, began), max(_LEAST_BURSTS, int(_GROWTH * so_far)))
+        block.events.copy_(state[:, layout.LOGGED if job.traced else layout.COUNT])
 
-    def _launch(self, tensors: tuple[torch.Tensor, ...], cells: int, steps: int) -> None:
+    @contextmanager
+    def _on_device(self, tensors: list[torch.Tensor]) -> Iterator[tuple[Any, list[Any]]]:
+        """A function that launches the kernel, and the tensors in the form that it takes."""
         device = self.job.device
         with cuda.gpus[device.index]:
             stream = cuda.external_stream(torch.cuda.current_stream(device).cuda_stream)
-            arrays = [cuda.as_cuda_array(tensor, sync=False) for tensor in tensors]
-            self._kernel[max(_LEAST_BLOCKS, -(-cells // _THREADS)), _THREADS, stream](
-                *arrays, steps
-            )
+
+            def launch(*arguments: Any) -> None:
+                blocks = max(_LEAST_BLOCKS, -(-arguments[-2] // _THREADS))
+                try:
+                    self._kernel[blocks, _THREADS, stream](*arguments)
+                except (pickle.UnpicklingError, EOFError):
+                    self._kernel.recompile()  # which forgets the damaged entry of the cache
+                    self._kernel[blocks, _THREADS, stream](*arguments)
+
+            yield launch, [cuda.as_cuda_array(tensor, sync=False) for tensor in tensors]

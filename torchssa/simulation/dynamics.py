@@ -35,6 +35,7 @@ from torchssa.model.inputs import Transport
 from torchssa.model.model import Model
 from torchssa.model.staircase import NOISE, rounded, staircase
 from torchssa.model.timing import CLOCK, hold_steps, next_breakpoint
+from torchssa.simulation.population import Value
 
 MAX_CASCADE = 10_000
 
@@ -162,7 +163,7 @@ class Dynamics:
             self._fail_if(*fault)
 
 
-def dynamics_of(model: Model, values: Mapping[Expr, np.ndarray], end: float) -> Dynamics:
+def dynamics_of(model: Model, values: Mapping[Expr, Value], end: float) -> Dynamics:
     """The dynamics up to time `end`, for parameter `values` that are scalars or one for each cell.
 
     A transport that is the same in every cell is worked out once, as a staircase.

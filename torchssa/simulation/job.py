@@ -1,16 +1,18 @@
 """What every engine is given: the job as a whole, and one block of its cells at a time."""
 
 import threading
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from contextlib import AbstractContextManager
 from dataclasses import dataclass, field
-from typing import Protocol
+from typing import Any, Protocol
 
 import numpy as np
 import torch
 
-from torchssa.model.expression import Expr
+from torchssa.model.expression import Expr, symbols
 from torchssa.simulation.dynamics import Dynamics
+from torchssa.simulation.population import Value, placed
+from torchssa.simulation.streams import key_of
 
 
 @dataclass(frozen=True)
@@ -18,7 +20,7 @@ class Job:
     dynamics: Dynamics
     times: np.ndarray
     #: Every species and parameter at time 0: a scalar, or one value for each cell.
-    values: Mapping[Expr, np.ndarray]
+    values: Mapping[Expr, Value]
     #: The variables to record, one to a column.
     columns: list[Expr]
     seed: int
@@ -30,11 +32,21 @@ class Job:
 
     @property
     def key(self) -> int:
-        """The seed, scrambled into a signed 64-bit integer."""
-        return int(np.random.SeedSequence(self.seed).generate_state(1, np.uint64).view(np.int64)[0])
+        return key_of(self.seed)
 
-    def values_of(self, cells: slice | int) -> dict[Expr, np.ndarray]:
-        return {name: value[cells] if value.ndim else value for name, value in self.values.items()}
+    def values_of(
+        self,
+        cells: slice | int,
+        device: torch.device | None = None,
+        needed_by: Iterable[Expr] | None = None,
+    ) -> dict[Expr, Any]:
+        """The values of these cells: tensors on `device`, or else arrays."""
+        names = self.values if needed_by is None else set(symbols(*needed_by))
+        return {
+            name: placed(value[cells] if value.ndim else value, device)
+            for name, value in self.values.items()
+            if name in names
+        }
 
 
 @dataclass

@@ -1,13 +1,15 @@
 """What the CPU and CUDA launchers share: a kernel's arguments, and reading a failed cell."""
 
 import time
-from typing import NoReturn
+from typing import Any, NoReturn
 
 import numpy as np
+import torch
 
 from torchssa.model.evaluation import evaluate
 from torchssa.simulation import faults, layout
 from torchssa.simulation.job import Block, Job
+from torchssa.simulation.population import placed
 from torchssa.simulation.program import Program
 
 #: How long one call into a kernel should last, in seconds: Ctrl-C waits for it.
@@ -43,11 +45,14 @@ class Launcher:
         ints[layout.AS_FLOATS] = block.out.is_floating_point()
         return ints
 
-    def own_rows(self, block: Block) -> dict[int, np.ndarray]:
-        """The starting rows in which the block's cells differ."""
-        values = evaluate(self._differing.values(), self.job.values_of(block.cells))
+    def own_rows(self, block: Block, device: torch.device | None = None) -> dict[int, Any]:
+        """The starting rows in which the block's cells differ: on `device`, or else as arrays."""
+        starts = self._differing.values()
+        values = evaluate(starts, self.job.values_of(block.cells, device, starts), device)
         rows = dict(zip(self._differing, values, strict=True))
-        return rows if block.first_rows is None else rows | {layout.LOGGED: block.first_rows}
+        if block.first_rows is not None:
+            rows[layout.LOGGED] = placed(block.first_rows, device)
+        return rows
 
     def fail(self, cell: int, column: np.ndarray) -> NoReturn:
         """Raise the error for a cell that stopped in the state `column`."""

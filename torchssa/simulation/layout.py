@@ -51,6 +51,10 @@ ROWS, RECORDABLE, CURVES, TABLES, HOOK, COLUMNS = range(9, 15)
 # The state of a CPU block between calls. From `CELL_OF` on, each lane has its cell.
 ISSUED, ACTIVE, FOCUS, SWEEPS, FAILED, CELL_OF = range(6)
 
+# What a CUDA launch reports: the cells left unfinished, the first that failed, and the outputs
+# that the unfinished have recorded.
+UNFINISHED, FIRST_FAILED, OUTPUTS_SO_FAR = range(3)
+
 #: The length of one piece of a curve in `reals`: its knot and four coefficients.
 PIECE = 5
 

@@ -127,15 +127,16 @@ def attend(
         work[at.WIDTH * n + i] = where(now + width > now + 1e-300, width, 0.0)
         return at.SETTLE
 
-    row = int(work[at.RECORDED * n + i])
+    row, stride = int(work[at.RECORDED * n + i]), ints[at.COLUMN_STRIDE]
+    as_floats = ints[at.AS_FLOATS] != 0
     while reals[row] < min(later, end):
         place = cell * ints[at.CELL_STRIDE] + row * ints[at.TIME_STRIDE]
         for variable in range(recordable):
             column = ints[at.COLUMNS + variable]
             if column >= 0:
                 value = work[(at.VARIABLES + 1 + variable) * n + i]
-                stored = F64(value).view(np.int64) if ints[at.AS_FLOATS] else int(value)
-                out[place + column * ints[at.COLUMN_STRIDE]] = stored
+                stored = F64(value).view(np.int64) if as_floats else int(value)
+                out[place + column * stride] = stored
         row += 1
     work[at.RECORDED * n + i] = row
     work[at.OUTPUT * n + i] = reals[row]

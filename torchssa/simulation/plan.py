@@ -15,7 +15,7 @@ from torchssa.model.model import Model
 from torchssa.simulation import arguments, resources, schedule
 from torchssa.simulation.dynamics import dynamics_of
 from torchssa.simulation.job import Engine, Job, Sink
-from torchssa.simulation.population import cell_values
+from torchssa.simulation.population import Value, cell_values
 from torchssa.simulation.program import program_of
 
 METHODS = ("auto", "generated", "table", "torch")
@@ -55,8 +55,9 @@ class Plan:
         resources.require_memory(size, f"{self.cells:,} cells x {shape}", self.device)
 
     @functools.cached_property
-    def values(self) -> dict[Expr, np.ndarray]:
-        return cell_values(self.model, self.cells, self.seed, self.given)
+    def values(self) -> dict[Expr, Value]:
+        card = self.device if self.device.type == "cuda" else None
+        return cell_values(self.model, self.cells, self.seed, self.given, card)
 
     def execute(
         self,

@@ -1,59 +1,86 @@
 """Each cell's own parameters and initial counts: given, drawn, or worked out from those.
 
 Draws are made a page of cells at a time, from a generator keyed by the seed, the name and the
-page. A cell's values thus do not depend on how many cells there are.
+page. A cell's values thus do not depend on how many cells there are. For a card, log-normal
+populations are drawn on it from a stream for each cell: the host would take longer over the
+draws than the card takes over the simulation.
 """
 
 import hashlib
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
+from typing import Any
 
 import numpy as np
 import torch
 
 from torchssa.model.errors import SimulationError
 from torchssa.model.evaluation import evaluate
-from torchssa.model.expression import Expr, symbol
+from torchssa.model.expression import Expr, symbol, symbols
 from torchssa.model.initial import DISTRIBUTIONS, Initial, count_fault
 from torchssa.model.model import Model
 from torchssa.model.variability import LogNormalPopulation, Population
+from torchssa.simulation import streams
 
 PAGE = 4096
 
+#: A float64 scalar, or [cells]. Only what was drawn on a card is a tensor.
+Value = np.ndarray | torch.Tensor
+
+
+def placed(value: Value, device: torch.device | None = None) -> Any:
+    """`value` as a tensor on `device`, or else as an array. It is copied only if it must move."""
+    if device is not None:
+        return torch.as_tensor(value, device=device)
+    return value.cpu().numpy() if isinstance(value, torch.Tensor) else value
+
 
 def cell_values(
-    model: Model, cells: int, seed: int, given: Mapping[str, np.ndarray]
-) -> dict[Expr, np.ndarray]:
-    """Every species and parameter at time 0, as a float64 scalar or as [cells]."""
-    drawn: dict[str, np.ndarray] = {}
+    model: Model,
+    cells: int,
+    seed: int,
+    given: Mapping[str, np.ndarray],
+    card: torch.device | None = None,
+) -> dict[Expr, Value]:
+    """Every species and parameter at time 0."""
+    drawn: dict[str, Value] = {}
     for population in model.variability:
         if not given.keys() >= set(population.names):
-            drawn |= zip(population.names, _draw_population(population, cells, seed), strict=True)
+            draws = _draw_population(population, cells, seed, card)
+            drawn |= zip(population.names, draws, strict=True)
 
-    values: dict[Expr, np.ndarray] = {}
+    values: dict[Expr, Value] = {}
     for name, start in model.initial.items():
+        value: Value
         if name in given:
             value = given[name]
         elif name in drawn:
-            value = np.rint(drawn[name]) if name in model.species else drawn[name]
-        elif start.distribution:
-            value = _draw_count(name, start, evaluate(start.args, values), cells, seed)
+            value = drawn[name].round() if name in model.species else drawn[name]
         else:
-            value = np.asarray(evaluate(start.args, values)[0])
+            args = evaluate(start.args, {s: placed(values[s]) for s in symbols(*start.args)})
+            if start.distribution:
+                value = _draw_count(name, start, args, cells, seed)
+            else:
+                value = np.asarray(args[0])
         _check(model, name, value)
-        values[symbol(name)] = np.rint(value) + 0.0 if name in model.species else value
+        values[symbol(name)] = value.round() + 0.0 if name in model.species else value
     return values
 
 
-def _check(model: Model, name: str, value: np.ndarray) -> None:
-    if name in model.species:
-        fault = count_fault(name, value, name in model.changing)
-    elif np.isfinite(value).all():
-        fault = None
-    else:
-        index = int(np.argmin(np.isfinite(value)))
-        fault = index, f"parameter {name!r} is {value.flat[index]}, but must be finite."
-    if fault:
+def _check(model: Model, name: str, value: Value) -> None:
+    # A log-normal draw can only be too large, so it need not leave its card to be cleared.
+    if isinstance(value, torch.Tensor) and not _fault(model, name, placed(value.max())):
+        return
+    if fault := _fault(model, name, placed(value)):
         raise SimulationError(f"cell {fault[0]}: {fault[1]}" if value.ndim else fault[1])
+
+
+def _fault(model: Model, name: str, value: np.ndarray) -> tuple[int, str] | None:
+    if name in model.species:
+        return count_fault(name, value, name in model.changing)
+    if np.isfinite(value).all():
+        return None
+    index = int(np.argmin(np.isfinite(value)))
+    return index, f"parameter {name!r} is {value.flat[index]}, but must be finite."
 
 
 def _entropy(seed: int, name: str) -> list[int]:
@@ -86,16 +113,29 @@ def _draw_count(
         ) from None
 
 
-def _draw_population(population: Population, cells: int, seed: int) -> list[np.ndarray]:
-    if isinstance(population, LogNormalPopulation):
-        normals = [
+def _draw_normals(names: Iterable[str], cells: int, seed: int, card: torch.device | None) -> Any:
+    """Standard normals, [names, cells]."""
+    if card is None:
+        return [
             _paged(seed, name, cells, lambda rng, page: rng.standard_normal(page.stop - page.start))
-            for name in population.names
+            for name in names
         ]
+    keys = torch.tensor([[streams.key_of(_entropy(seed, name))] for name in names], device=card)
+    return streams.normal(streams.streams(keys, torch.arange(cells, device=card))).unbind()
+
+
+def _draw_population(
+    population: Population, cells: int, seed: int, card: torch.device | None
+) -> list[Value]:
+    if isinstance(population, LogNormalPopulation):
+        normals = _draw_normals(population.names, cells, seed, card)
+        exp: Any = np.exp if card is None else torch.exp
         # Not a matrix product, whose rounding could depend on the number of cells.
         return [
-            median * np.exp(sum(w * normal for w, normal in zip(weights, normals, strict=True)))
-            for median, weights in zip(population.median, population.factor, strict=True)
+            median * exp(sum(w * normal for w, normal in zip(weights, normals, strict=True)))
+            for median, weights in zip(
+                population.median.tolist(), population.factor.tolist(), strict=True
+            )
         ]
     if isinstance(population.distribution, str):
         raise SimulationError(

@@ -24,6 +24,7 @@ from torchssa.model.timing import CLOCK
 from torchssa.simulation import layout
 from torchssa.simulation.dynamics import Dynamics
 from torchssa.simulation.generated import GeneratedSelector
+from torchssa.simulation.population import Value
 from torchssa.simulation.rows import Rows, row
 from torchssa.simulation.source import IMPORTS, Function
 from torchssa.simulation.table import TableSelector
@@ -104,7 +105,7 @@ class Program:
             self._sources[lanes] = "\n\n".join(map(str, parts))
         return self._sources[lanes]
 
-    def starts(self, values: Mapping[Expr, np.ndarray]) -> tuple[np.ndarray, dict[int, Expr]]:
+    def starts(self, values: Mapping[Expr, Value]) -> tuple[np.ndarray, dict[int, Expr]]:
         """The starting column that all cells share, and the rows in which they differ."""
         own = {name for name, value in values.items() if value.ndim}
         differing = {

@@ -8,9 +8,10 @@ import torch
 
 from torchssa.model.algebra import is_whole
 from torchssa.model.evaluation import evaluate
-from torchssa.model.expression import TIME, Expr, symbol, symbols, walk
+from torchssa.model.expression import TIME, symbol, symbols, walk
 from torchssa.model.model import Model
 from torchssa.simulation.job import Block, Job
+from torchssa.simulation.population import placed
 
 
 class Recording:
@@ -55,23 +56,17 @@ class Recording:
     def _derive(self, job: Job, block: Block) -> None:
         # NumPy on the CPU, where torch would start threads of its own under each of ours.
         device = None if job.device.type == "cpu" else job.device
-
-        def array(value: np.ndarray | torch.Tensor) -> np.ndarray | torch.Tensor:
-            return torch.as_tensor(value, device=device) if device else np.asarray(value)
-
-        needed, fixed = symbols(*self._formulas), job.values_of(block.cells)
-        values: dict[Expr, np.ndarray | torch.Tensor] = {
-            name: array(fixed[name])[..., None] for name in needed if name in fixed
-        }
-        values[TIME] = array(job.times)
-        values |= {name: array(block.out)[..., j] for j, name in enumerate(self.columns)}
+        fixed = job.values_of(block.cells, device, self._formulas)
+        values = {name: value[..., None] for name, value in fixed.items()}
+        values[TIME] = placed(job.times, device)
+        values |= {name: placed(block.out, device)[..., j] for j, name in enumerate(self.columns)}
         for target, formula in zip(self.values.values(), self._formulas, strict=True):
-            array(target)[block.cells] = evaluate([formula], values, device)[0]
+            placed(target, device)[block.cells] = evaluate([formula], values, device)[0]
 
 
 def _empty(cells: int, times: int, columns: int, device: torch.device) -> torch.Tensor:
     if device.type == "cpu":
         # NumPy asks for huge pages, which makes first writing the result several times faster.
         return torch.from_numpy(np.empty((cells, times, columns), np.int64))
-    # Cells last, so that neighbouring threads write neighbouring addresses.
-    return torch.empty(columns, times, cells, dtype=torch.int64, device=device).permute(2, 1, 0)
+    # Cells come first on a card too: neighbouring threads seldom record at the same moment.
+    return torch.empty(cells, times, columns, dtype=torch.int64, device=device)

@@ -12,11 +12,9 @@ from torchssa.model.errors import SimulationError
 from torchssa.model.evaluation import evaluate
 from torchssa.model.expression import FALSE, TIME, Expr, symbol
 from torchssa.model.timing import CLOCK, hold_steps
-from torchssa.simulation import faults
+from torchssa.simulation import faults, streams
 from torchssa.simulation.dynamics import FAULT, Dynamics
 from torchssa.simulation.job import Block, Job
-
-_GOLDEN = 0x9E3779B97F4A7C15 - 2**64
 
 
 def unsupported(dynamics: Dynamics) -> str | None:
@@ -71,7 +69,7 @@ class TensorEngine:
             wrong = ~(propensities >= 0).all(0) | ~(total < torch.inf)
             self._check(cells, wrong | (cells.events > job.max_events), chosen)
 
-            wait, pick = (_uniform(cells.stream + _signed((draws + j) * _GOLDEN)) for j in (1, 2))
+            wait, pick = (streams.uniform(cells.stream, draws + j) for j in (1, 2))
             draws += 2
             later = cells.now - wait.log() / total.abs()
             (end,) = cells.stack([dynamics.next_breakpoint])
@@ -125,13 +123,10 @@ class _Cells:
         self._variables, self._device = job.dynamics.variables, job.device
         self.first = block.cells.start
         self.index = torch.arange(len(block.out), device=job.device)
-        self.stream = _mix((self.index + self.first) * _GOLDEN + job.key)
+        self.stream = streams.streams(job.key, self.index + self.first)
         self.now = torch.zeros_like(self.index, dtype=torch.float64)
         self.events, self.recorded = torch.zeros_like(self.index), torch.zeros_like(self.index)
-        self._fixed = {
-            name: torch.tensor(value, device=job.device)
-            for name, value in job.values_of(block.cells).items()
-        }
+        self._fixed = job.values_of(block.cells, job.device)
         starts = [job.dynamics.hidden.get(variable, variable) for variable in self._variables]
         self.state = self._stack(starts, self._fixed)
 
@@ -148,22 +143,3 @@ class _Cells:
         for name in ("index", "stream", "now", "events", "recorded", "state"):
             setattr(self, name, getattr(self, name)[..., which])
         self._fixed = {name: v[which] if v.ndim else v for name, v in self._fixed.items()}
-
-
-def _signed(value: int) -> int:
-    return (value + 2**63) % 2**64 - 2**63
-
-
-def _shifted(bits: torch.Tensor, by: int) -> torch.Tensor:
-    return (bits >> by) & (2 ** (64 - by) - 1)
-
-
-def _mix(bits: torch.Tensor) -> torch.Tensor:
-    """SplitMix64's finaliser: with a counter it gives each cell a stream of its own."""
-    bits = (bits ^ _shifted(bits, 30)) * _signed(0xBF58476D1CE4E5B9)
-    bits = (bits ^ _shifted(bits, 27)) * _signed(0x94D049BB133111EB)
-    return bits ^ _shifted(bits, 31)
-
-
-def _uniform(counter: torch.Tensor) -> torch.Tensor:
-    return (_shifted(_mix(counter), 12).double() + 0.5) * 2.0**-52
