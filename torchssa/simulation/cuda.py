@@ -17,7 +17,7 @@ from torchssa.simulation.job import Block, Job
 from torchssa.simulation.launch import Launcher, paced
 from torchssa.simulation.program import Program
 
-_THREADS = 128
+_THREADS = 64
 #: Numba warns about smaller grids. The spare threads return at once.
 _LEAST_BLOCKS = 128
 #: A launch adds this share to the bursts so far, or the least number. A cell that finishes leaves

@@ -33,11 +33,11 @@ class GeneratedSelector:
             k: lost for k in range(len(self._laws)) if (lost := may_overdraw(self._dynamics, k))
         }
         weigh, fire = Function("weigh", lanes), Function("fire", lanes)
-        weigh.store(self._weigh({species for lost in at_risk.values() for species in lost}))
+        weigh.store(self._weigh({name for lost in at_risk.values() for name in lost}, lanes))
         fire.store(self._fire(list(at_risk)))
         return f"{weigh}\n\n{fire}"
 
-    def _weigh(self, at_risk: set[Expr]) -> dict[Expr, Expr]:
+    def _weigh(self, at_risk: set[Expr], lanes: int) -> dict[Expr, Expr]:
         """Where each reaction's stretch of the total ends, and what `advance` needs."""
         dynamics, rows = self._dynamics, self._rows
         laws = [bounded(law, rows.signals.values()) for law in self._laws]
@@ -54,9 +54,11 @@ class GeneratedSelector:
         lowest = laws[0].high if laws else ZERO
         for law in laws[1:]:
             lowest = where(law.high < lowest, law.high, lowest)
+        # Vector lanes have a minimum in one instruction. A card has chained comparisons instead.
+        sound = lowest >= 0 if lanes > 1 else combine("and", (law.high >= 0 for law in laws))
         return dict(zip(self._edges, edges[1:], strict=False)) | {
             row(layout.TOTAL): edges[-1],
-            row(layout.STATUS): objection(overdrawn, unsettled, lowest >= 0),
+            row(layout.STATUS): objection(overdrawn, unsettled, sound),
             **(
                 {row(layout.GAP): gap, row(layout.DOUBT): as_number(doubtful)}
                 if dynamics.thinned
