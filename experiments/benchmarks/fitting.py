@@ -1,6 +1,6 @@
 """Fitting the Hog1 study: time to a converged posterior, the paper's run, and how the cost scales.
 
-python experiments/benchmarks/fitting.py [cuda]
+python experiments/benchmarks/fitting.py [DEVICE] [ITERATIONS of batmh]
 """
 
 import resource
@@ -9,11 +9,13 @@ import time
 import warnings
 
 import numpy as np
+import torch
 from timing import header, machine, row
 
 import torchssa as ts
 
 MODEL, DEVICE = ts.load_model("hog1"), (sys.argv[1:] or ["cpu"])[0]
+ITERATIONS = int((sys.argv[2:] or [150_000])[0])
 RATES = ["c3", "c6", "c8", "c11", "c12"]
 DISTANT = dict.fromkeys(RATES, 0.01) | {"RSC": 1000, "PTP2": 500}
 
@@ -78,16 +80,18 @@ def iteration(label, paths, model=MODEL):
 
 def main():
     warnings.simplefilter("ignore")
+    if DEVICE != "cpu":
+        print(torch.cuda.get_device_name(DEVICE))
     machine()
     header("fit", "seconds", "largest R-hat", "least ESS")
     report("default, the first call in a process", study())
     report("default, from the paper's distant start", study(), start=DISTANT)
     report("default, 5,000 cells", study(5_000))
     peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1e6
-    paper = report(
-        "batmh: 150,000 iterations, 64 chains", study(), start=DISTANT, sampler="batmh", chains=64
-    )
-    naive, ours = event_by_event(), paper / 150_000
+    length = {"warmup": ITERATIONS * 2 // 5, "draws": ITERATIONS * 3 // 5}
+    label = f"batmh: {ITERATIONS:,} iterations, 64 chains"
+    paper = report(label, study(), start=DISTANT, sampler="batmh", chains=64, **length)
+    naive, ours = event_by_event(), paper / ITERATIONS
     print(f"\nPeak memory with 5,000 cells: {peak:.1f} GB")
     print(f"Event by event: {naive * 1e3:.1f} ms for one chain; batmh {ours * 1e3:.2f} ms for 64.")
     print(f"That is {64 * naive / ours:,.0f} times faster for each chain.\n")
