@@ -83,3 +83,17 @@ def test_fit(run, tmp_path):
     assert code == 0 and "r_hat" in text and (tmp_path / "fit.png").exists()
     expected = ts.fit(model, paths, ["k_tx", "k_on"], seed=1)
     assert ts.load(tmp_path / "fit.nc")["k_tx"].equal(expected["k_tx"])
+
+
+def test_regulator_fits_ranks_and_reuses_a_saved_fit(run, data, tmp_path):
+    p53 = data.resolve() / "p53/p53_mas5"
+    assert "dose_gy" in run(f"regulator {p53}_5genes.csv")[0]
+    code, text = run(
+        f"regulator {p53}_5genes.csv --where dose_gy=5 --anchor p21:D=0.8,S=1 --ess 0 "
+        "--out fit.nc --plot activity.png"
+    )
+    assert code == 0 and "p21 has D = 0.8, S = 1" in text and (tmp_path / "activity.png").exists()
+    array = f"--rank {p53}_array_values.csv.gz --rank-sd {p53}_array_sds.csv.gz"
+    assert run(f"regulator fit.nc {array} --out ranks.csv")[0] == 0
+    lines = (tmp_path / "ranks.csv").read_text().splitlines()
+    assert len(lines) == 22_284 and lines[1].startswith("203409_at,")

@@ -76,12 +76,7 @@ def simulate(
     threads: Annotated[int | None, typer.Option(help="CPU threads; by default all cores.")] = None,
     max_events: Annotated[float | None, typer.Option(help="The most firings in a cell.")] = None,
     progress: Progress = None,
-    system_size: Plot = Annotated[Path | None, typer.Option(help="Draw to a .png, .pdf or .svg file.")]
-TimeColumn = Annotated[str | None, typer.Option("--time", help="The time column.")]
-TimeScale = Annotated[float, typer.Option(help="Multiplies the table's times.")]
-Where = Annotated[list[str] | None, typer.Option(help="Rows to keep, as strain=wt.")]
-Sheet = Annotated[str | None, typer.Option(help="The sheet of a workbook.")]
-SystemSize = None,
+    system_size: SystemSize = None,
     boundary: Boundary = None,
     combinatorial: Combinatorial = False,
 ) -> None:
@@ -139,12 +134,7 @@ def fit(
     time_scale: TimeScale = 1,
     columns: Annotated[list[str] | None, typer.Option(help="Columns to keep, as A,gfp=B.")] = None,
     where: Where = None,
-    system_size: Plot = Annotated[Path | None, typer.Option(help="Draw to a .png, .pdf or .svg file.")]
-TimeColumn = Annotated[str | None, typer.Option("--time", help="The time column.")]
-TimeScale = Annotated[float, typer.Option(help="Multiplies the table's times.")]
-Where = Annotated[list[str] | None, typer.Option(help="Rows to keep, as strain=wt.")]
-Sheet = Annotated[str | None, typer.Option(help="The sheet of a workbook.")]
-SystemSize = None,
+    system_size: SystemSize = None,
     boundary: Boundary = None,
     combinatorial: Combinatorial = False,
 ) -> None:
@@ -240,7 +230,7 @@ def regulator(
     if data.suffix.lower() == ".nc":
         fit = ts.load(data)
         if not isinstance(fit, ts.gp.RegulatorFit) or anchor or genes or where or sd:
-            raise typer.BadParameter("a .nc file must be a regulator's fit, which is used as it is.")
+            raise typer.BadParameter("a .nc file must be a regulator's fit, and is used as it is.")
     else:
         known: dict[str, dict[str, float]] = {}
         for entry in anchor or []:
@@ -275,12 +265,7 @@ def regulator(
 @app.command()
 def inspect(
     source: Source,
-    system_size: Plot = Annotated[Path | None, typer.Option(help="Draw to a .png, .pdf or .svg file.")]
-TimeColumn = Annotated[str | None, typer.Option("--time", help="The time column.")]
-TimeScale = Annotated[float, typer.Option(help="Multiplies the table's times.")]
-Where = Annotated[list[str] | None, typer.Option(help="Rows to keep, as strain=wt.")]
-Sheet = Annotated[str | None, typer.Option(help="The sheet of a workbook.")]
-SystemSize = None,
+    system_size: SystemSize = None,
     boundary: Boundary = None,
     combinatorial: Combinatorial = False,
     kernel: Annotated[bool, typer.Option("--kernel", help="Show its generated source.")] = False,
@@ -320,7 +305,9 @@ def _values(options: list[str] | None, flag: str) -> dict[str, float]:
 
 def _check_choice(value: str, options: tuple[str, ...], flag: str) -> None:
     if value not in options:
-        raise typer.BadParameter(f"use {', '.join(options[:-1])} or {options[-1]}.", param_hint=flag)
+        raise typer.BadParameter(
+            f"use {', '.join(options[:-1])} or {options[-1]}.", param_hint=flag
+        )
 
 
 def _check_outputs(out: Path | None, plot: Path | None) -> None:

@@ -27,7 +27,7 @@ class Expression:
         shapes = dict.fromkeys(["values", "variances"], (len(self.genes), len(self.replicates)))
         for name, shape in (shapes | {"times": (len(self.replicates),)}).items():
             if (given := getattr(self, name)) is not None:
-                tensor = torch.as_tensor(given, dtype=torch.float64).detach().cpu()
+                tensor = torch.as_tensor(given, dtype=torch.float64).detach().cpu().contiguous()
                 if tensor.shape != shape:
                     raise DataError(f"{name} has shape {list(tensor.shape)}, not {list(shape)}.")
                 object.__setattr__(self, name, tensor)

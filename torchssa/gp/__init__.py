@@ -1,4 +1,4 @@
-"""A hidden regulator's activity from its targets' expression, by latent-force Gaussian processes."""
+"""A hidden regulator's activity from its targets' expression, by latent-force GPs."""
 
 from torchssa.data.expression import Expression
 from torchssa.formats.expression import read_expression

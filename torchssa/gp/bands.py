@@ -1,9 +1,10 @@
-"""Quantiles of the activity and of expression over time: [quantiles, replicates, times].
+"""Curves of the activity and of expression, as [(median, lower, upper), replicates, times].
 
+The median is the curve given the parameters at the optimum, so it goes with the reported kinetics.
 The activity is at the scale at which gene `anchor` has unit sensitivity.
 """
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 
 import numpy as np
@@ -13,81 +14,85 @@ from torch import Tensor
 from torchssa.gp.basis import Waves
 from torchssa.gp.design import Units
 from torchssa.gp.kernels import ACTIVITY
-from torchssa.gp.models import LatentForceGP, WarpedGP
+from torchssa.gp.models import WarpedGP
 from torchssa.gp.noise import Stabiliser
+
+Values = Mapping[str, Tensor]
 
 
 @dataclass(frozen=True)
 class Averaged:
-    """Over draws of all parameters."""
+    """Bands over draws of all parameters. Without draws there are none."""
 
-    draws: Mapping[str, Tensor]
+    optimum: Values
+    draws: Values
     units: Units
     anchor: int
 
-    def activity(self, times: Tensor, quantiles: Tensor) -> Tensor:
-        return _quantiles(self.activity_draws(times), quantiles)
+    def activity(self, times: Tensor, level: float | None) -> Tensor:
+        return self._band(lambda values, _: self.activities(values, times), level)
 
-    def activity_draws(self, times: Tensor) -> Tensor:
-        scale = self.draws["sensitivity"][:, self.anchor, None, None]
-        return scale * self.draws["coefficients"] @ self._waves(times).sine.T
+    def activities(self, values: Values, times: Tensor) -> Tensor:
+        scale = values["sensitivity"][..., self.anchor, None, None]
+        return scale * values["coefficients"] @ self._waves(times).sine.T
 
-    def expression(self, gene: int, times: Tensor, quantiles: Tensor, noisy: bool) -> Tensor:
-        decay, baseline, sensitivity = (
-            self.draws[name][:, gene, None, None] for name in ("decay", "baseline", "sensitivity")
-        )
-        drive = self.units.span * sensitivity * self.draws["coefficients"]
-        x = baseline + self._waves(times).summed_response(self.units.span * decay[..., 0], drive)
-        if noisy:
-            warp = Stabiliser(
-                *(self.draws[n][:, None, None] for n in ("additive", "multiplicative"))
+    def expression(self, gene: int, noise: bool, times: Tensor, level: float | None) -> Tensor:
+        def curves(values: Values, drawn: bool) -> Tensor:
+            decay, baseline, sensitivity = (
+                values[name][..., gene, None, None] for name in ("decay", "baseline", "sensitivity")
             )
-            noise = torch.randn(len(x), 1, 1, generator=torch.Generator().manual_seed(0))
-            x = warp.inverse(warp(x) + torch.stack([noise, -noise])).flatten(0, 1)
-        return _quantiles(x, quantiles)
+            span = self.units.span
+            drive = span * sensitivity * values["coefficients"]
+            x = baseline + self._waves(times).summed_response(span * decay[..., 0], drive)
+            if not (noise and drawn):
+                return x
+            warp = Stabiliser(*(values[n][:, None, None] for n in ("additive", "multiplicative")))
+            # Evenly spread normal scores, in an order that owes nothing to the draws'.
+            order = torch.randperm(len(x), generator=torch.Generator().manual_seed(0)).double()
+            return warp.inverse(
+                warp(x) + torch.special.ndtri((order + 0.5) / len(x))[:, None, None]
+            )
+
+        return self._band(curves, level)
+
+    def _band(self, curves: Callable[[Values, bool], Tensor], level: float | None) -> Tensor:
+        median = curves(self.optimum, False)
+        if not (self.draws and level):
+            return torch.stack([median, median * torch.nan, median * torch.nan])
+        ordered = torch.from_numpy(np.sort(curves(self.draws, True).movedim(0, -1).numpy()))
+        tail = int((1 - level) / 2 * ordered.shape[-1])
+        return torch.stack(
+            [median, ordered[..., tail].minimum(median), ordered[..., -1 - tail].maximum(median)]
+        )
 
     def _waves(self, times: Tensor) -> Waves:
         scaled = (times - self.units.start) / self.units.span
-        return Waves(scaled, self.draws["coefficients"].shape[-1])
+        return Waves(scaled, self.optimum["coefficients"].shape[-1])
 
 
 @dataclass(frozen=True)
 class AtOptimum:
-    """From the gpytorch model, whose parameters are taken as known."""
+    """The paper's bands, which take the parameters as known."""
 
-    model: LatentForceGP | WarpedGP
+    model: WarpedGP
     replicates: int
     scale: Tensor
 
-    def activity(self, times: Tensor, quantiles: Tensor) -> Tensor:
-        mean, variance = self._moments(ACTIVITY, times)
-        return self._normal(self.scale * mean, self.scale**2 * variance, quantiles)
-
-    def expression(self, gene: int, times: Tensor, quantiles: Tensor, noisy: bool) -> Tensor:
-        mean, variance = self._moments(gene, times)
-        if not isinstance(self.model, WarpedGP):
-            return self._normal(mean, variance, quantiles)
-        with torch.no_grad():
-            variance = variance + noisy * self.model.likelihood.noise
-            return self.model.warp.inverse(self._normal(mean, variance, quantiles))
+    def activity(self, times: Tensor, level: float | None) -> Tensor:
+        band = self.scale * self._warped(ACTIVITY, False, times, level)
+        return band if self.scale > 0 else band[[0, 2, 1]]
 
     @torch.no_grad()
-    def _moments(self, gene: int, times: Tensor) -> tuple[Tensor, Tensor]:
+    def expression(self, gene: int, noise: bool, times: Tensor, level: float | None) -> Tensor:
+        return self.model.warp.inverse(self._warped(gene, noise, times, level))
+
+    @torch.no_grad()
+    def _warped(self, gene: int, noise: bool, times: Tensor, level: float | None) -> Tensor:
         series = torch.arange(self.replicates).to(times)
-        rows = torch.cartesian_prod(series, times.new_tensor([gene]), times).flip(-1)
-        posterior = self.model(rows)
+        posterior = self.model(
+            torch.cartesian_prod(series, times.new_tensor([gene]), times).flip(-1)
+        )
         variance = posterior.lazy_covariance_matrix.diagonal().clamp(min=0)
-        return posterior.mean.view(self.replicates, -1), variance.view(self.replicates, -1)
-
-    def _normal(self, mean: Tensor, variance: Tensor, quantiles: Tensor) -> Tensor:
-        values = mean + torch.special.ndtri(quantiles)[:, None, None] * variance.sqrt()
-        if not isinstance(self.model, WarpedGP):
-            # Bands at the default model's optimum would cover about half of the truth.
-            values[quantiles != 0.5] = torch.nan
-        return values
-
-
-def _quantiles(draws: Tensor, quantiles: Tensor) -> Tensor:
-    ordered = np.sort(draws.movedim(0, -1).contiguous().numpy())
-    places = (quantiles * (len(draws) - 1)).round().long()
-    return torch.from_numpy(ordered)[..., places].movedim(-1, 0)
+        sd = (variance + noise * self.model.likelihood.noise).sqrt()
+        scores = torch.special.ndtri(0.5 + times.new_tensor([0, -0.5, 0.5]) * (level or 0))
+        return (posterior.mean + scores[:, None] * sd).unflatten(1, (self.replicates, -1))

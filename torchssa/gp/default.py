@@ -22,7 +22,7 @@ ADDITIVE, MULTIPLICATIVE, SENSITIVITY_SD = (0.05, 1.0), (0.1, 1.0), 15.0
 
 #: The decay and length coordinates of the first starts.
 _STARTS = ((0.0, 0.0), (0.7, -1.0), (-0.7, 1.0))
-_SLOW, _BEND = 3.0, 20.0
+_SLOW, _BEND = 3.0, 40.0
 
 
 class Density:
@@ -115,14 +115,23 @@ class Density:
         prior = scores.square().sum((-1, -2)) / 2 - log_jacobian.sum(-1)
         return energy.sum(-1) + prior, torch.cat([own, weights.flatten(-2)], -1)
 
-    def named(self, records: Tensor) -> dict[str, Tensor]:
-        """The named values of points; with weights, also the activity's `coefficients`."""
-        values = self.parameters(records)[0]
-        if records.shape[-1] > self.size:
-            amplitudes = self.waves.amplitudes(values["length"][..., None])
-            weights = records[..., self.size :].unflatten(-1, (-1, self.design.terms))
-            values["coefficients"] = self.waves.pinned(weights, amplitudes) * amplitudes
-        return values
+    def named(self, points: Tensor) -> dict[str, Tensor]:
+        """The named values, with the activity's `coefficients` on the waves. Points that do not
+        go on with basis weights get the most probable ones."""
+        values = self.parameters(points)[0]
+        if points.shape[-1] > self.size:
+            weights = points[..., self.size :].unflatten(-1, (-1, self.design.terms))
+        else:
+            regression = self.regression(values)
+            weights = regression.gaussian(regression.laplace()[1]).weights
+        amplitudes = self.waves.amplitudes(values["length"][..., None])
+        return values | {"coefficients": self.waves.pinned(weights, amplitudes) * amplitudes}
+
+    def signal(self, point: Tensor) -> Tensor:
+        """[sets, genes]: how far each gene's readings move, beside their noise."""
+        regression = self.regression(self.parameters(point)[0])
+        warped = regression.warp(self.values).view_as(self.design.values)
+        return self.design.gene_mean(warped.square()) - self.design.gene_mean(warped).square()
 
 
 def _log_normal(prior: tuple[float, float], score: Tensor) -> Tensor:

@@ -20,6 +20,7 @@ from torchssa.gp.requirements import check_fittable
 from torchssa.gp.result import RegulatorFit
 from torchssa.gp.sampling import sample
 from torchssa.inference.optimise import minimise
+from torchssa.inference.threads import one_thread
 from torchssa.model import checks
 from torchssa.model.errors import DataError, within
 from torchssa.simulation.arguments import whole
@@ -30,6 +31,7 @@ METHODS = ("default", *paper.WARPS)
 
 #: The numbers in one start of all the sets that are fitted together.
 _BATCH = {"cpu": 2**19, "cuda": 2**23}
+_THREADED = 2**17
 
 
 @overload
@@ -76,14 +78,15 @@ def fit(  # type: ignore[misc]
             size = max(1, _BATCH.get(chosen.type, 1) // _problem(designs[alike[0]], method).cost)
             for batch in (alike[first : first + size] for first in range(0, len(alike), size)):
                 problem = _problem(joined([designs[index] for index in batch], chosen), method)
-                found = _fit_batch(
-                    problem,
-                    [(sets[index], anchors[index]) for index in batch],
-                    restarts,
-                    ess,
-                    generator,
-                    lambda share, count=len(batch): show(len(fits) + share * count),  # type: ignore[misc]
-                )
+                with one_thread(len(batch) * problem.cost < _THREADED):
+                    found = _fit_batch(
+                        problem,
+                        [(sets[index], anchors[index]) for index in batch],
+                        restarts,
+                        ess,
+                        generator,
+                        lambda done: show(len(fits) + done),
+                    )
                 fits.update(zip(batch, found, strict=True))
     results = [fits[index] for index in range(len(sets))]
     _warn(results, many)
@@ -104,12 +107,7 @@ def _fit_batch(
 ) -> list[RegulatorFit]:
     optima, converged = _optimise(problem, restarts, generator)
     best = {name: values[:, 0].cpu() for name, values in problem.named(optima).items()}
-    # How far each gene moves, beside its noise.
-    clarity = best.get("warped_sensitivity", best["sensitivity"]).abs() / (best["decay"] + 3)
-    if "additive" in best:
-        level = problem.design.gene_mean(problem.design.values.square()).sqrt().cpu()
-        clarity /= torch.hypot(best["additive"][:, None], best["multiplicative"][:, None] * level)
-    for (data, anchor), clearest in zip(sets, clarity.argmax(1), strict=True):
+    for (data, anchor), clearest in zip(sets, problem.signal(optima).argmax(1), strict=True):
         if scale_gene(anchor) is None:
             anchor.setdefault(data.genes[clearest], {})["S"] = 1.0
 
@@ -121,7 +119,7 @@ def _fit_batch(
     elif ess and isinstance(problem, paper.Likelihood):
         each = (problem[row].draws(optima[row], generator) for row in rows[:, None])
         drawn = [({name: v[0].cpu() for name, v in draws.items()}, torch.nan) for draws in each]
-    report(1)
+    report(len(sets))
 
     fits = []
     for index, ((data, anchor), (draws, size)) in enumerate(zip(sets, drawn, strict=True)):
@@ -147,7 +145,7 @@ def _fit_batch(
 def _optimise(
     problem: Density | paper.Likelihood, restarts: int | None, generator: torch.Generator
 ) -> tuple[Tensor, Tensor]:
-    """Each set's best point [sets, 1, coordinates] over all starts, and whether it is an optimum."""
+    """Each set's best point [sets, 1, coordinates] over all starts, and whether it converged."""
     starts = problem.starts()
     count = restarts or starts.shape[1]
     extra = starts[:, :1].repeat(1, max(0, count - starts.shape[1]), 1)

@@ -66,7 +66,7 @@ class _Kinetics(gpytorch.kernels.Kernel):  # type: ignore[misc]
 
 
 class LatentForceKernel(_Kinetics):
-    """The exact covariance of dx/dt = B + S f - D x, where f has kernel exp(-(t - s)² / length²)."""
+    """The exact covariance of dx/dt = B + S f - D x, if f has kernel exp(-(t - s)² / length²)."""
 
     def forward(self, x1: Tensor, x2: Tensor, diag: bool = False, **_: Any) -> Tensor:
         # In single precision the closed forms would lose most of their digits.

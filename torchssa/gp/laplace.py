@@ -4,6 +4,7 @@
 """
 
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any, NamedTuple
 
 import torch
@@ -24,19 +25,23 @@ class Regression:
     present: Tensor
     warp: Stabiliser
 
+    @cached_property
+    def _warped(self) -> Tensor:
+        return self.warp(self.readings)
+
     def expression(self, weights: Tensor) -> Tensor:
         return self.mean + _times(self.features, weights)
 
     def energy(self, weights: Tensor, expression: Tensor) -> Tensor:
         """Minus the log density of the readings and the weights, less the weights' constant."""
-        misfit = (self.warp(self.readings) - self.warp(expression)).square() / 2
+        misfit = (self._warped - self.warp(expression)).square() / 2
         each = misfit - self.warp.slope(self.readings).log() + HALF_LOG_2PI
         return (each * self.present).sum(-1) + weights.square().sum(-1) / 2
 
     def linearised(self, around: Tensor) -> tuple[Tensor, Tensor]:
         """Slopes and targets such that target ~ N(slope * features @ w, 1) near `around`."""
         slope = self.warp.slope(around) * self.present
-        misfit = (self.warp(self.readings) - self.warp(around)) * self.present
+        misfit = (self._warped - self.warp(around)) * self.present
         return slope, torch.addcmul(misfit, slope, around - self.mean)
 
     def gaussian(self, around: Tensor, white: Tensor | None = None) -> "Gaussian":

@@ -1,4 +1,4 @@
-"""Additive and multiplicative measurement noise (Durbin et al. 2002), and the warp that evens it."""
+"""Additive and multiplicative noise (Durbin et al. 2002), and the warp that evens it."""
 
 import math
 from dataclasses import dataclass
@@ -13,6 +13,8 @@ from torch.distributions.transforms import Transform
 from torchssa.gp.positive import PositiveValue
 from torchssa.model import checks
 from torchssa.model.errors import ModelError
+
+HALF_LOG_2PI = math.log(2 * math.pi) / 2
 
 
 @dataclass(frozen=True)
@@ -91,6 +93,3 @@ def durbin_noise(
     generator = None if seed is None else torch.Generator(x.device).manual_seed(seed)
     mu, e = torch.randn(2, *x.shape, generator=generator, dtype=x.dtype, device=x.device)
     return background + x * torch.exp(multiplicative * mu) + additive * e
-
-
-HALF_LOG_2PI = math.log(2 * math.pi) / 2

@@ -68,6 +68,10 @@ class Likelihood:
     def named(self, points: Tensor) -> dict[str, Tensor]:
         return self._named(self._bounds.bounded(points))
 
+    def signal(self, point: Tensor) -> Tensor:
+        """[sets, genes]: how far each gene's readings move, beside their noise."""
+        return self._warped(self._raw(self._bounds.bounded(point)))[3][:, 0]
+
     def draws(self, optimum: Tensor, generator: torch.Generator) -> dict[str, Tensor]:
         """From the Laplace approximation at one set's optimum, without the bounds on decay."""
         centre = self._bounds.bounded(optimum)

@@ -21,9 +21,9 @@ def check_fittable(data: Any, method: str) -> None:
     present = ~data.values.isnan()
     if len(data.genes) > MOST_GENES or present.sum() > MOST_VALUES:
         raise DataError(
-            f"there are {len(data.genes):,} genes with {int(present.sum()):,} readings; a fit takes "
-            f"up to {MOST_GENES:,} and {MOST_VALUES:,}. Fit the known targets (data.select), and "
-            "score the rest with fit.rank."
+            f"there are {len(data.genes):,} genes with {int(present.sum()):,} readings; a fit "
+            f"takes up to {MOST_GENES:,} and {MOST_VALUES:,}. Fit the known targets "
+            "(data.select), and score the rest with fit.rank."
         )
     if not data.genes or len(data.series) > MOST_REPLICATES:
         raise DataError(f"a fit needs at least one gene, and at most {MOST_REPLICATES} replicates.")

@@ -19,6 +19,7 @@ from torchssa.gp.design import Units
 from torchssa.gp.models import LatentForceGP, WarpedGP
 from torchssa.gp.rebuild import fitted_model
 from torchssa.gp.requirements import check_expression
+from torchssa.gp.sampling import undetermined
 from torchssa.model import checks
 from torchssa.model.errors import DataError, unknown
 from torchssa.simulation.arguments import numbers
@@ -27,15 +28,16 @@ from torchssa.simulation.resources import usable_device
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
-#: A rate is undetermined if its 95% interval holds zero or spans more than this factor.
-WIDEST = 20
+_MOST_REVERSED = 0.1
 _POINTS, _TIMES_AT_ONCE, _MOST_ROWS = 101, 128, 5_000_000
+
+_Band = Callable[[Tensor, float | None], Tensor]
 
 
 @dataclass(frozen=True, eq=False, repr=False)
 class RegulatorFit:
     """`optimum` and `draws` hold the parameters before anchoring, where the activity's prior has
-    unit variance. `ess` is the least effective number of draws of any rate."""
+    unit variance. `ess` is the least effective number of draws of any determined rate."""
 
     data: Expression
     method: str
@@ -61,7 +63,7 @@ class RegulatorFit:
                 np.quantile(draws, [0.025, 0.975], 0) if self.draws else [draws * np.nan] * 2
             )
             columns |= {f"{rate}_lower": low, f"{rate}_upper": high}
-            vague[rate] = (low * high <= 0) | (np.maximum(low**2, high**2) > WIDEST * low * high)
+            vague[rate] = undetermined(low, high)
         columns["undetermined"] = [
             " ".join(rate for rate in vague if vague[rate][gene])
             for gene in range(len(self.data.genes))
@@ -86,7 +88,7 @@ class RegulatorFit:
         chosen = self.data.select([genes] if isinstance(genes, str) else genes or self.data.genes)
         at, tables = self._times(times, len(chosen.genes)), {}
         for gene in chosen.genes:
-            band = partial(self._bands.expression, self.data.genes.index(gene), noisy=noise)
+            band = partial(self._bands.expression, self.data.genes.index(gene), noise)
             tables[gene] = self._table(band, at, level)
         return pd.concat(tables, names=["gene"]).reset_index(0).reset_index(drop=True)
 
@@ -99,7 +101,7 @@ class RegulatorFit:
         checks.choice(direction, "direction", ranking.DIRECTIONS)
         series = torch.tensor([self._series(label) for label in array.replicates])
         grid = torch.cat([self._grid(), self._times(array.times)]).unique()
-        activity = self._quantiles(self._activity, grid, [0.5])[0]
+        activity = self._curves(self._activity, grid, None)[0]
         return ranking.rank(array, series, grid, activity, direction, usable_device(device))
 
     def as_input(self, replicate: int | str | None = None, time_scale: float = 1) -> dict[str, Any]:
@@ -111,23 +113,23 @@ class RegulatorFit:
             self._series(self.data.series[0] if replicate is None else replicate),
             self._grid(),
         )
-        values = self._quantiles(self._activity, grid, [0.5])[0, row]
+        values = self._curves(self._activity, grid, None)[0, row]
         times = grid * checks.positive(time_scale, "time_scale")
         return {"times": times.tolist(), "values": values.tolist(), "interpolate": "linear"}
 
     @cached_property
     def complaint(self) -> str | None:
         """Why the fit should not be trusted as it stands, if there is a reason."""
-        if self._reversed_share() > 0.025:
+        if self._reversed_share() > _MOST_REVERSED:
             return (
-                f"The anchor {scale_gene(self.anchor)!r} does not clearly respond, so the activity's "
-                "scale and sign are not determined. Anchor a gene that does."
+                f"The anchor {scale_gene(self.anchor)!r} does not clearly respond, so the "
+                "activity's scale and sign are not determined. Anchor a gene that does."
             )
         if not self.converged:
             draws = "" if np.isnan(self.ess) else f" (some rate has {self.ess:.0f} effective draws)"
             return (
-                f"The fit has not converged{draws}. The data may allow several explanations: give a "
-                "known decay rate in the anchor, or leave out genes that are not targets."
+                f"The fit has not converged{draws}. The data may allow several explanations: "
+                "give a known decay rate in the anchor, or leave out genes that are not targets."
             )
         return None
 
@@ -165,8 +167,8 @@ class RegulatorFit:
 
     @cached_property
     def _bands(self) -> Averaged | AtOptimum:
-        if "coefficients" in self.draws:
-            return Averaged(self.draws, self._units, self._scale[0])
+        if self.method == "default":
+            return Averaged(self.optimum, self.draws, self._units, self._scale[0])
         sensitivity = self.optimum["sensitivity"][self._scale[0]]
         return AtOptimum(self.model, len(self.data.series), sensitivity)
 
@@ -184,15 +186,16 @@ class RegulatorFit:
         if not self.draws:
             return 0
         if isinstance(self._bands, Averaged):
-            curves = self._bands.activity_draws(self._times(None)[::4]).flatten(1)
-            senses = curves @ torch.linalg.svd(curves[:200], full_matrices=False)[2][0]
+            times = self._grid(25)
+            usual = self._bands.activities(self.optimum, times)
+            senses = (self._bands.activities(self.draws, times) * usual).sum((1, 2))
         else:
             senses = self.draws["sensitivity"][:, self._scale[0]]
         return float(min((senses > 0).double().mean(), (senses < 0).double().mean()))
 
-    def _activity(self, times: Tensor, quantiles: Tensor) -> Tensor:
-        given = self._scale[1]
-        return self._bands.activity(times, quantiles if given > 0 else 1 - quantiles) / given
+    def _activity(self, times: Tensor, level: float | None) -> Tensor:
+        band = self._bands.activity(times, level) / self._scale[1]
+        return band if self._scale[1] > 0 else band[[0, 2, 1]]
 
     def _series(self, replicate: int | str) -> int:
         if str(replicate) not in self.data.series:
@@ -221,18 +224,14 @@ class RegulatorFit:
             )
         return at
 
-    def _quantiles(
-        self, band: Callable[[Tensor, Tensor], Tensor], times: Tensor, quantiles: list[float]
-    ) -> Tensor:
-        inside, wanted = times.clamp(*self._grid(2)), times.new_tensor(quantiles)
-        return torch.cat([band(part, wanted) for part in inside.split(_TIMES_AT_ONCE)], -1)
+    def _curves(self, band: _Band, times: Tensor, level: float | None) -> Tensor:
+        parts = times.clamp(*self._grid(2)).split(_TIMES_AT_ONCE)
+        return torch.cat([band(part, level) for part in parts], -1)
 
-    def _table(
-        self, band: Callable[[Tensor, Tensor], Tensor], times: Tensor, level: float
-    ) -> pd.DataFrame:
+    def _table(self, band: _Band, times: Tensor, level: float) -> pd.DataFrame:
         if not 0 < checks.finite(level, "level") < 1:
             raise DataError(f"level is a probability, such as 0.95, not {level}.")
-        values = self._quantiles(band, times, [0.5, (1 - level) / 2, (1 + level) / 2])
+        values = self._curves(band, times, level)
         labels: Sequence[Any] = self.data.series
         if all(label.isdecimal() and str(int(label)) == label for label in labels):
             labels = [int(label) for label in labels]

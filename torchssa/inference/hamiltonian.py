@@ -27,26 +27,25 @@ class Chains:
     def __init__(
         self, energy: Energy, points: Tensor, metric: Metric, generator: torch.Generator
     ) -> None:
-        self._energy, self._metric, self._generator = energy, metric, generator
+        self._energy, self.metric, self._generator = energy, metric, generator
         self._state = self._at(points)
         self._step = torch.full_like(points[:, :1, 0], 0.35)
 
     def keep(self, problems: Tensor, energy: Energy) -> None:
         """Go on with only these problems, whose energy is the one given."""
-        self._energy, self._metric = energy, self._metric[problems]
+        self._energy, self.metric = energy, self.metric[problems]
         self._step = self._step[problems]
         self._state = _State(*(part[problems] for part in self._state))
 
-    def adapt(self, iterations: int, refit: bool) -> None:
-        """A stage of warm-up, which tunes the step size and then, if asked, the metric."""
+    def adapt(self, iterations: int) -> tuple[Tensor, Tensor]:
+        """Tune the step size. Returns the later points and their gradients, to fit a metric to."""
         visited = []
         for iteration in range(iterations):
             excess = self._advance()[0].mean(1, keepdim=True) - _ACCEPTANCE
             self._step = self._step * (1.5 * excess / (1 + iteration) ** 0.5).exp()
             visited.append(self._state)
-        if refit:
-            points, _, gradients, _ = zip(*visited[iterations // 4 :], strict=True)
-            self._metric = self._metric.refitted(torch.cat(points, 1), torch.cat(gradients, 1))
+        points, _, gradients, _ = zip(*visited[iterations // 4 :], strict=True)
+        return torch.cat(points, 1), torch.cat(gradients, 1)
 
     def sample(self, iterations: int) -> Tensor:
         """Records [problems, chains, draws, size], several from each iteration."""
@@ -78,11 +77,11 @@ class Chains:
         steps = min(max(math.ceil(_DURATION / float(self._step.median())), _RECORDS), _MOST_STEPS)
         stops = {math.ceil(steps * (part + 1) / _RECORDS) for part in range(_RECORDS)}
         before = start.energy + momentum.square().sum(-1) / 2
-        force, records = self._metric.whiten_gradient(state.gradient), []
+        force, records = self.metric.whiten_gradient(state.gradient), []
         for done in range(1, steps + 1):
             momentum = momentum - step / 2 * force
-            state = self._at(state.points + step * self._metric.spread(momentum))
-            force = self._metric.whiten_gradient(state.gradient)
+            state = self._at(state.points + step * self.metric.spread(momentum))
+            force = self.metric.whiten_gradient(state.gradient)
             momentum = momentum - step / 2 * force
             if done in stops:
                 gain = before - state.energy - momentum.square().sum(-1) / 2
