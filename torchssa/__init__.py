@@ -8,12 +8,14 @@ from torchssa.version import __version__
 if TYPE_CHECKING:
     from torchssa import gp
     from torchssa.data.cohort import Cohort
+    from torchssa.data.measurements import Snapshots, Traces
     from torchssa.data.paths import Paths
     from torchssa.formats.models import load_model
     from torchssa.formats.paths import read_paths
     from torchssa.formats.results import load
     from torchssa.inference.fit import fit
     from torchssa.inference.posterior import Posterior
+    from torchssa.likelihoods.distribution import distribution
     from torchssa.likelihoods.expectation import expectation
     from torchssa.likelihoods.log_likelihood import log_likelihood
     from torchssa.model.errors import DataError, Error, ModelError, SimulationError
@@ -30,7 +32,10 @@ __all__ = [
     "Paths",
     "Posterior",
     "SimulationError",
+    "Snapshots",
+    "Traces",
     "__version__",
+    "distribution",
     "expectation",
     "fit",
     "gp",
@@ -46,6 +51,9 @@ __all__ = [
 _HOMES = {
     "Paths": "data.paths",
     "Posterior": "inference.posterior",
+    "Snapshots": "data.measurements",
+    "Traces": "data.measurements",
+    "distribution": "likelihoods.distribution",
     "expectation": "likelihoods.expectation",
     "fit": "inference.fit",
     "log_likelihood": "likelihoods.log_likelihood",

@@ -5,11 +5,14 @@ from collections.abc import Callable, Mapping
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
+import pandas as pd
 import torch
 import xarray as xr
 
 from torchssa.data.cohort import EXTRINSIC, SPECIES, Cohort, Run
 from torchssa.data.expression import Expression
+from torchssa.data.measurements import Measurements, Snapshots, Traces
+from torchssa.data.origin import Origin
 from torchssa.data.paths import Paths
 from torchssa.model.model import Model
 from torchssa.model.priors import as_text
@@ -18,7 +21,7 @@ if TYPE_CHECKING:
     from torchssa.gp.result import RegulatorFit
     from torchssa.inference.posterior import Posterior
 
-_CONDITION = "condition:"
+_CONDITION, _COLUMN = "condition:", "column:"
 
 
 def model_of(tree: xr.DataTree) -> Model:
@@ -103,6 +106,53 @@ def _read_paths(tree: Any) -> Paths:
     )
 
 
+def _write_measurements(data: Measurements) -> xr.DataTree:
+    """Labels are stored as indices into a list of their texts."""
+    rows = {"time": data.times.numpy()}
+    texts = {}
+    for index, (name, labels) in enumerate(data.labels.items()):
+        rows[f"label:{index}"], distinct = pd.factorize(labels)
+        texts[name] = distinct.tolist()
+    about = {"labels": json.dumps(texts)}
+    if data.origin:
+        origin = dict(vars(data.origin))
+        for name in ("lines", "wide_index"):
+            if (values := origin.pop(name)) is not None:
+                rows[name] = values
+        about["origin"] = json.dumps(origin)
+    variables = {name: ("row", values) for name, values in rows.items()}
+    variables |= _variables(_COLUMN, ("row",), data.columns)
+    if isinstance(data, Traces):
+        variables |= {"cell_index": ("row", data.cell.numpy())}
+        variables |= {"cell": ("cell", np.array(data.cell_names, object))}
+    return xr.DataTree(xr.Dataset(variables, attrs=about))
+
+
+def _measurements(tree: Any) -> dict[str, Any]:
+    """The fields that snapshots and traces share."""
+    labels = {
+        name: np.array(texts, object)[tree[f"label:{index}"].values]
+        for index, (name, texts) in enumerate(json.loads(tree.attrs["labels"]).items())
+    }
+    origin = None
+    if "origin" in tree.attrs:
+        about = json.loads(tree.attrs["origin"])
+        about |= {name: tuple(about[name]) for name in ("spread", "wide_headers")}
+        about |= {name: tree[name].values for name in ("lines", "wide_index") if name in tree}
+        origin = Origin(**about)
+    times, columns = torch.tensor(tree["time"].values), _tensors(tree, _COLUMN)
+    return {"times": times, "columns": columns, "labels": labels, "origin": origin}
+
+
+def _read_snapshots(tree: Any) -> Snapshots:
+    return Snapshots(**_measurements(tree))
+
+
+def _read_traces(tree: Any) -> Traces:
+    names, cell = tuple(map(str, tree["cell"].values)), torch.tensor(tree["cell_index"].values)
+    return Traces(**_measurements(tree), cell_names=names, cell=cell)
+
+
 def _write_posterior(posterior: "Posterior") -> xr.DataTree:
     observed, cell = posterior.observed, {"cell": list(posterior.observed.labels)}
     about = {key: getattr(posterior, key) for key in ("seed", "sampler", "warmup", "thin")}
@@ -182,6 +232,8 @@ def _read_regulator(tree: Any) -> "RegulatorFit":
 KINDS: dict[str, tuple[Callable[[Any], xr.DataTree], Callable[[xr.DataTree], Any]]] = {
     "cohort": (_write_cohort, _read_cohort),
     "paths": (_write_paths, _read_paths),
+    "snapshots": (_write_measurements, _read_snapshots),
+    "traces": (_write_measurements, _read_traces),
     "posterior": (_write_posterior, _read_posterior),
     "regulatorfit": (_write_regulator, _read_regulator),
 }

@@ -11,6 +11,7 @@ import pandas as pd
 import xarray as xr
 
 from torchssa.data.cohort import Cohort, long_table
+from torchssa.data.measurements import Measurements
 from torchssa.data.paths import Paths
 from torchssa.formats.datasets import KINDS, model_of
 from torchssa.formats.files import RESULT_SUFFIXES, check_destination, replacing
@@ -71,7 +72,7 @@ def _tables(result: Any) -> Iterator[pd.DataFrame]:
         dataset, step = result.to_xarray(), max(1, _CSV_ROWS_AT_ONCE // len(result.times))
         for first in range(0, result.cells, step):
             yield long_table(dataset.isel(cell=slice(first, first + step)))
-    elif isinstance(result, Paths):
+    elif isinstance(result, Paths | Measurements):
         yield result.to_pandas()
     else:
         yield result.summary().reset_index()
@@ -95,7 +96,10 @@ def _opened(path: Path) -> Iterator[Any]:
     if not path.is_file():
         raise DataError(f"cannot read {path}: there is no such file.")
     if path.suffix.lower() == ".csv":
-        raise DataError(f"{path} is only a table; read it with pandas or read_paths().")
+        raise DataError(
+            f"{path} is only a table; read it with pandas, read_snapshots(), read_traces() or "
+            "read_paths()."
+        )
     try:
         with xr.open_datatree(path, engine="h5netcdf") as tree:
             if "torchssa_version" not in tree.attrs:

@@ -15,6 +15,7 @@ from torchssa.model.events import parse_event
 from torchssa.model.expression import Expr, symbol, symbols
 from torchssa.model.initial import Initial, count_fault
 from torchssa.model.inputs import Transport
+from torchssa.model.observations import parse_observations
 from torchssa.model.priors import parse_priors
 from torchssa.model.reactions import Equation, Reaction, mass_action, parse_equation
 from torchssa.model.scope import Scope, in_order
@@ -51,6 +52,7 @@ def assemble(sections: dict[str, Any]) -> dict[str, Any]:
         with within(f"event {position}"):
             events.append(parse_event(entry, position, species | parameters, scope.formula))
     transports = _transports(sections["inputs"], species, scope)
+    observations = parse_observations(sections["observations"], scope)
     initial = {}
     for name, value in (species | parameters).items():
         with within(f"the value of {name!r}"):
@@ -61,14 +63,14 @@ def assemble(sections: dict[str, Any]) -> dict[str, Any]:
     changed |= {name for event in events for name in event.assignments}
     changed |= {name for t in transports for name in (t.adds, t.removes) if name}
     used = scope.used | changed | set(in_reactions)
-    varying = {name for population in variability for name in population.names}
-    for name in varying - used:
+    varying = tuple(name for population in variability for name in population.names)
+    for name in set(varying) - used:
         if name not in sections["species"] | sections["parameters"]:
             raise ModelError(f"variability: {unknown('name', name, sorted(used & initial.keys()))}")
     for name in sections["species"].keys() - used:
         _refuse_misspelling(name, set(in_reactions) - sections["species"].keys())
     values = _values(initial, species, parameters, changed)
-    shared = {name: values[name] for name in parameters.keys() - varying}
+    shared = {name: values[name] for name in parameters.keys() - set(varying)}
     for reaction in reactions:
         _check_constant(reaction, shared)
 
@@ -83,8 +85,10 @@ def assemble(sections: dict[str, Any]) -> dict[str, Any]:
         "inputs": defined("inputs"),
         "transports": transports,
         "variability": variability,
+        "varying": varying,
         "events": tuple(events),
         "derived": defined("derived"),
+        "observations": MappingProxyType(observations),
         "priors": MappingProxyType(parse_priors(sections["priors"], parameters, varying)),
         "initial": MappingProxyType(initial),
         "changing": frozenset(changed & species.keys()),

@@ -23,7 +23,8 @@ def describe(model: Model) -> str:
             for event, entry in zip(model.events, sections.get("events", []), strict=True)
         ],
         "Variability": _variability(model),
-        "Priors": [f"{name} ~ {text}" for name, text in sections.get("priors", {}).items()],
+        "Observations": _distributed(sections.get("observations", {})),
+        "Priors": _distributed(sections.get("priors", {})),
         "Conservation laws": _laws(model),
     }
     lines = [f"{model.name}: {len(model.species)} species, {len(model.reactions)} reactions"]
@@ -31,6 +32,10 @@ def describe(model: Model) -> str:
         if body := "\n".join(entries):
             lines += ["", title, textwrap.indent(body, "  ")]
     return "\n".join(lines)
+
+
+def _distributed(entries: dict[str, object]) -> list[str]:
+    return [f"{name} ~ {law}" for name, law in entries.items()]
 
 
 def _inputs(entries: dict[str, dict[str, object]]) -> Iterable[str]:

@@ -19,7 +19,7 @@ from torchssa.model.variability import Population
 
 MAX_ENTRIES = 100_000
 
-_TABLES = ("species", "parameters", "inputs", "derived", "priors")
+_TABLES = ("species", "parameters", "inputs", "derived", "observations", "priors")
 _LISTS = ("reactions", "variability", "events")
 SECTIONS = ("name", *_LISTS, *_TABLES)
 
@@ -28,8 +28,8 @@ class Model:
     """A reaction network with its inputs and cell-to-cell variability.
 
     The keywords are the sections of a model file: `reactions`, `species`, `parameters`,
-    `inputs`, `variability`, `events`, `derived`, `priors` and `name`. A model never changes;
-    `replace` returns a changed copy.
+    `inputs`, `variability`, `events`, `derived`, `observations`, `priors` and `name`. A model
+    never changes; `replace` returns a changed copy.
 
     `species` and `parameters` map names to values. A value that is random in every cell is
     given as it was written.
@@ -42,8 +42,12 @@ class Model:
     inputs: Mapping[str, Expr]
     transports: tuple[Transport, ...]
     variability: tuple[Population, ...]
+    #: Every name that varies between cells, in the order of `variability`.
+    varying: tuple[str, ...]
     events: tuple[Event, ...]
     derived: Mapping[str, Expr]
+    #: A measured column's name -> its distribution, in terms of species, parameters and time.
+    observations: Mapping[str, Initial]
     priors: Mapping[str, Prior]
     #: How each species and parameter gets its value at time 0, in the order to work them out.
     initial: Mapping[str, Initial]
@@ -124,8 +128,6 @@ def _from_sections(sections: dict[str, Any]) -> Model:
 def _complete(sections: dict[str, Any]) -> dict[str, Any]:
     """Every section, of the right container type."""
     for section in sections.keys() - SECTIONS:
-        if section == "observations":
-            raise ModelError("'observations' is not supported: only exact counts can be fitted.")
         raise ModelError(unknown("section", section, SECTIONS))
     complete: dict[str, Any] = {"name": str(sections.get("name", "model"))}
     for section in (*_LISTS, *_TABLES):
