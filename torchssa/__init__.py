@@ -10,6 +10,7 @@ if TYPE_CHECKING:
     from torchssa.data.cohort import Cohort
     from torchssa.data.measurements import Snapshots, Traces
     from torchssa.data.paths import Paths
+    from torchssa.formats.measurements import read_snapshots, read_traces
     from torchssa.formats.models import load_model
     from torchssa.formats.paths import read_paths
     from torchssa.formats.results import load
@@ -43,6 +44,8 @@ __all__ = [
     "load_model",
     "log_likelihood",
     "read_paths",
+    "read_snapshots",
+    "read_traces",
     "simulate",
     "simulate_paths",
 ]
@@ -58,6 +61,8 @@ _HOMES = {
     "fit": "inference.fit",
     "log_likelihood": "likelihoods.log_likelihood",
     "read_paths": "formats.paths",
+    "read_snapshots": "formats.measurements",
+    "read_traces": "formats.measurements",
     "simulate_paths": "simulation.paths",
     "Cohort": "data.cohort",
     "Model": "model.model",

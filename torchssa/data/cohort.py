@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import torch
 
+from torchssa.data.synthetic import Sample
 from torchssa.model.errors import DataError, unknown
 from torchssa.model.model import Model
 from torchssa.model.variability import TorchPopulation
@@ -133,6 +134,25 @@ class Cohort:
     def to_pandas(self) -> pd.DataFrame:
         """One row for each cell and time: `cell`, `time`, the species, and `extrinsic:NAME`."""
         return long_table(self.to_xarray())
+
+    def observe(self, seed: int | None = None, snapshots: bool = False) -> pd.DataFrame:
+        """Synthetic measurements, as a table for `read_traces` or `read_snapshots`.
+
+        Its columns are `cell`, `time`, each observation (or, if the model has none, each recorded
+        species), and each parameter that was given through `parameters=`.
+
+        Args:
+            seed: Fixes the measurement noise.
+            snapshots: Measure each cell once, cell i at time i modulo the number of times, so
+                that the rows are independent. By default every cell is measured at every time.
+        """
+        import pandas as pd
+
+        sample = Sample(self, snapshots)
+        table = {"cell": sample.cell, "time": sample.time}
+        for prefix, part in (SPECIES, sample.measurements(seed)), (EXTRINSIC, sample.conditions()):
+            table |= {prefix * (name in table) + name: values for name, values in part.items()}
+        return pd.DataFrame(table)
 
     def plot(self, species: str | Sequence[str] | None = None) -> Figure:
         """Sample paths, the mean with a band, and the final histogram, a row for each species."""

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
-from torchssa.formats.cells import is_number, plain
+from torchssa.formats.cells import plain, replicate_labels
 from torchssa.formats.grids import MAX_CELLS
 from torchssa.formats.tables import Table
 from torchssa.model.errors import DataError
@@ -77,9 +77,8 @@ def _ranked(replicates: np.ndarray | None) -> tuple[np.ndarray, list[str]]:
     """Each label's place among the sorted labels, and those labels."""
     if replicates is None:
         return np.zeros(1, np.int64), ["1"]
-    codes, written = pd.factorize(replicates.ravel())
-    labels = [re.sub(r"^0{0,9}([0-9]+)(?:[.,]0*)?$", r"\1", label) for label in written]
-    ranks = {label: rank for rank, label in enumerate(sorted(set(labels), key=_natural))}
+    codes, labels = pd.factorize(replicate_labels(replicates.ravel()))
+    ranks = {label: rank for rank, label in enumerate(sorted(labels, key=_natural))}
     return np.array([ranks[label] for label in labels])[codes].reshape(replicates.shape), [*ranks]
 
 
@@ -91,16 +90,10 @@ def _natural(label: str) -> tuple[list[str | float], str]:
 
 def _remedy(table: Table, unused: list[int], places: np.ndarray, first: int, second: int) -> str:
     """What to do about two rows in one place, by the column that best tells such rows apart."""
-    merits = {}
-    for j in unused:
-        codes, labels = pd.factorize(table.texts(j))
-        if codes[first] != codes[second]:
-            merits[j] = (-len(pd.unique(places * len(labels) + codes)), len(labels))
-    if not merits:
+    column = table.telling_apart(unused, places, first, second)
+    if column is None:
         return "Remove one, or tell them apart in a column called replicate."
-    column = min(merits, key=lambda j: (2 * merits[j][1] > len(table), merits[j]))
-    name, text = table.header[column], table.texts(column)[first]
-    keep = f"where={{{name!r}: {text if is_number(text) else repr(text)}}}"
+    name, keep = table.header[column], table.filter_for(column, first)
     remedy = (
         f"Name the genes by it, with gene={name!r}"
         if plain(name) in GENE_NAMES

@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterable
 
 import numpy as np
+import pandas as pd
 
 #: Stand for no value in a column of numbers. In a column of labels they are ordinary text.
 MISSING = frozenset(
@@ -55,6 +56,13 @@ def text_of(value: object) -> str:
     if isinstance(value, float):
         return str(value).removesuffix(".0")
     return "" if value is None else str(value).strip()
+
+
+def replicate_labels(texts: np.ndarray) -> np.ndarray:
+    """Replicates as they were written, except that "01" and "1.0" are "1"."""
+    codes, written = pd.factorize(texts)
+    labels = [re.sub(r"^0{0,9}([0-9]+)(?:[.,]0*)?$", r"\1", label) for label in written]
+    return np.asarray(np.array(labels, object)[codes])
 
 
 def plain(name: str) -> str:

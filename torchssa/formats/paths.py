@@ -2,7 +2,7 @@
 
 import functools
 import warnings
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
@@ -10,10 +10,9 @@ import pandas as pd
 import torch
 
 from torchssa.data.paths import Paths
+from torchssa.formats.columns import Choice, by_name, cell_column, chosen_columns, replicate_columns
 from torchssa.formats.tables import TIME_NAMES, Source, Table, name_of, positive, read_table
 from torchssa.model.errors import DataError, within
-
-_CELL_NAMES = ("cell", "cell_id", "cell id", "cellid")
 
 
 def read_paths(
@@ -23,7 +22,7 @@ def read_paths(
     time: str | None = None,
     cell: str | None = None,
     time_scale: float = 1,
-    columns: Mapping[str, str] | Iterable[str] | None = None,
+    columns: Choice = None,
     where: Mapping[str, Any] | None = None,
     sheet: str | int | None = None,
 ) -> Paths:
@@ -42,16 +41,10 @@ def read_paths(
         table = read_table(source, [time or "", *TIME_NAMES], sheet=sheet).where(where)
         named = table.others([])
         time_at = table.find(time) if time else table.time_column(named)
-        cells_at = (
-            [table.find(cell)]
-            if cell
-            else [j for j in named if table.header[j].casefold() in _CELL_NAMES]
-        )
-        if len(cells_at) > 1:
-            raise DataError('several columns could name the cell. Pick one with cell="...".')
-        rest = [j for j in named if j not in (time_at, *cells_at)]
-        replicates = [j for j in rest if table.header[j].casefold() == "replicate"]
-        labels = _labels(table, [*replicates, *cells_at])
+        cell_at = cell_column(table, cell)
+        rest = table.others([time_at, cell_at])
+        replicates = replicate_columns(table, rest)
+        labels = _labels(table, replicates if cell_at is None else [*replicates, cell_at])
         values = _measurements(table, [j for j in rest if j not in replicates], columns)
         return _assemble(table, labels, table.numbers(time_at) * time_scale, values, t_end)
 
@@ -63,24 +56,14 @@ def _labels(table: Table, columns: list[int]) -> np.ndarray:
     return functools.reduce(lambda first, second: first + "/" + second, labels)
 
 
-def _measurements(
-    table: Table, rest: list[int], columns: Mapping[str, str] | Iterable[str] | None
-) -> dict[str, np.ndarray]:
+def _measurements(table: Table, rest: list[int], columns: Choice) -> dict[str, np.ndarray]:
     if columns is not None:
-        chosen = [columns] if isinstance(columns, str) else list(columns)
-        names = [columns[name] for name in chosen] if isinstance(columns, Mapping) else chosen
-        pairs = list(zip(names, map(table.find, chosen), strict=True))
+        pairs = chosen_columns(table, columns)
     else:
         pairs = [(table.header[j], j) for j in rest if table.has_numbers(j)]
         if text := [table.header[j] for j in rest if not table.has_numbers(j)]:
             warnings.warn(f"Left out, as they hold no numbers: {', '.join(text)}.", stacklevel=3)
-    values = {}
-    for name, column in pairs:
-        if name in values:
-            raise DataError(f"two columns are called {name!r}. Rename or drop one.")
-        if name.startswith(("=", "+", "-", "@")):
-            raise DataError(f"{name!r} cannot be a column's name. Rename it with columns=.")
-        values[name] = table.numbers(column)
+    values = {name: table.numbers(column) for name, column in by_name(pairs).items()}
     if not values or not len(table):
         raise DataError("it has no counts.")
     return values

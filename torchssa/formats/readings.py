@@ -11,7 +11,7 @@ import pandas as pd
 
 from torchssa.formats.arrangement import GENE_NAMES, Entries, Readings, arrange
 from torchssa.formats.cells import is_number, plain
-from torchssa.formats.samples import Sample, common_times, parse_sample
+from torchssa.formats.samples import Sample, header_samples, parse_sample
 from torchssa.formats.tables import TIME_NAMES, Source, Table, read_table
 from torchssa.model.errors import DataError
 
@@ -132,23 +132,8 @@ def _wide(
                 f"column {repr(name) if name else j + 1} looks like a sample, but its header does "
                 "not give a time. Rename it as in '4h', 't4' or 'r1_t4', or remove it."
             )
-    columns, names = list(samples), [table.header[j] for j in samples]
-    times, unit = common_times(names, list(samples.values()), unit)
-    labelled = {bool(own.replicate): j for j, own in samples.items()}
-    if len(labelled) > 1:
-        raise DataError(
-            f"only one of {table.listed([*labelled.values()])} gives a replicate. "
-            "Give every sample one, or none."
-        )
-    seen: dict[tuple[str | None, float], int] = {}
-    for j, time in zip(columns, times, strict=True):
-        if (first := seen.setdefault((samples[j].replicate, time), j)) != j:
-            raise DataError(
-                f"the columns {table.listed([first, j])} are the same sample. "
-                "Give each its own replicate, as in 'r1_t4' and 'r2_t4'."
-            )
-    replicates = np.array([own.replicate for own in samples.values()], object)
-    return Entries(columns, times, unit, replicates if True in labelled else None, None, unused)
+    times, unit, replicates = header_samples([table.header[j] for j in samples], unit)
+    return Entries(list(samples), times, unit, replicates, None, unused)
 
 
 def _holds_digits(table: Table, column: int) -> bool:
@@ -173,21 +158,9 @@ def _long(
     variances = None
     if spread is not None:
         variances = _spreads(table, spread)[:, None] ** (1 if is_variance else 2)
-    times, unit = _times(table, time, unit)
+    times, unit = table.times(time, unit)
     unused = [j for j in free if j not in (value, spread)]
     return Entries([value], times[:, None], unit, None, variances, unused)
-
-
-def _times(table: Table, column: int, unit: str | None) -> tuple[np.ndarray, str | None]:
-    """A column of numbers, or of times written as in a header."""
-    if table.columns[column].dtype == object:
-        codes, names = pd.factorize(table.texts(column))
-        if not all(map(is_number, names)):
-            samples = [own for own in map(parse_sample, names) if own and not own.replicate]
-            if len(samples) == len(names):
-                times, unit = common_times(names, samples, unit)
-                return times[codes], unit
-    return table.numbers(column), None
 
 
 def _values(table: Table, column: int) -> np.ndarray:

@@ -59,6 +59,29 @@ def parse_sample(name: str) -> Sample | None:
     return Sample(float(match["time"].replace(",", ".")), unit, replicate)
 
 
+def header_samples(
+    names: Sequence[str], unit: str | None = None
+) -> tuple[np.ndarray, str | None, np.ndarray | None]:
+    """The times, their unit and any replicates, from headers that each give a distinct sample."""
+    samples = [own for own in map(parse_sample, names) if own]
+    times, unit = common_times(names, samples, unit)
+    labelled = {bool(own.replicate): name for name, own in zip(names, samples, strict=True)}
+    if len(labelled) > 1:
+        raise DataError(
+            f"only one of {', '.join(map(repr, labelled.values()))} gives a replicate. "
+            "Give every sample one, or none."
+        )
+    seen: dict[tuple[str | None, float], int] = {}
+    for j, (own, time) in enumerate(zip(samples, times, strict=True)):
+        if (first := seen.setdefault((own.replicate, time), j)) != j:
+            raise DataError(
+                f"the columns {names[first]!r}, {names[j]!r} are the same sample. "
+                "Give each its own replicate, as in 'r1_t4' and 'r2_t4'."
+            )
+    replicates = np.array([own.replicate for own in samples], object)
+    return times, unit, replicates if True in labelled else None
+
+
 def common_times(
     names: Sequence[str], samples: Sequence[Sample], unit: str | None = None
 ) -> tuple[np.ndarray, str | None]:

@@ -11,8 +11,10 @@ from typing import Any, TypeAlias
 import numpy as np
 import pandas as pd
 
+from torchssa.data.measurements import choices
 from torchssa.formats import cells, grids, workbooks
 from torchssa.formats.files import read_text
+from torchssa.formats.samples import common_times, parse_sample
 from torchssa.model import checks
 from torchssa.model.errors import DataError, ModelError, unknown
 
@@ -63,9 +65,12 @@ class Table:
         return [j for j, own in enumerate(self.header) if own and j not in skipped]
 
     def time_columns(self, among: list[int]) -> list[int]:
+        """`T` may be a species or the temperature, so it ranks no higher than `time_min`."""
         names = {j: self.header[j].casefold() for j in among}
-        return [j for j, name in names.items() if name in TIME_NAMES] or [
-            j for j, name in names.items() if name.startswith(("time", "t_", "t (", "t ["))
+        return [j for j, name in names.items() if name in TIME_NAMES and self.header[j] != "T"] or [
+            j
+            for j, name in names.items()
+            if name == "t" or name.startswith(("time", "t_", "t (", "t ["))
         ]
 
     def time_column(self, among: list[int]) -> int:
@@ -83,9 +88,13 @@ class Table:
         shown = ", ".join(f"{self.header[j]!r:.60}" for j in columns[:12])
         return shown + (", ..." if len(columns) > 12 else "")
 
+    @property
+    def word(self) -> str:
+        return "line" if self.separator else "row"
+
     def place(self, *rows: int) -> str:
         """Rows as a message names them: "line 3", or "rows 2 and 5"."""
-        word = ("line" if self.separator else "row") + ("s" if len(rows) > 1 else "")
+        word = self.word + ("s" if len(rows) > 1 else "")
         return f"{word} {' and '.join(str(self.lines[row]) for row in rows)}"
 
     def refuse(self, column: int, faulty: np.ndarray, problem: str) -> None:
@@ -96,17 +105,36 @@ class Table:
             raise DataError(f"{self.place(row)}, column {name}: {problem.replace('{}', text)}")
 
     def where(self, filters: Mapping[str, Any] | None) -> "Table":
-        """The rows that have, in each of these columns, the value given for it."""
+        """The rows that have, in each of these columns, the value or one of the values given."""
         if not isinstance(filters or {}, Mapping):
             raise DataError(f"where must map columns to values, not be {filters!r:.60}.")
         table = self
         for name, wanted in (filters or {}).items():
-            keep = table._matches(table.find(name), cells.text_of(wanted))
-            if not keep.any():
-                present = ", ".join(pd.unique(table.texts(table.find(name)))[:10])
-                raise DataError(f"no row has {name} = {wanted!r}. The column holds {present}.")
+            column, keep = table.find(name), np.zeros(len(table), bool)
+            for value in choices(wanted) or [wanted]:
+                if not (found := table._matches(column, cells.text_of(value))).any():
+                    present = ", ".join(pd.unique(table.texts(column))[:10])
+                    raise DataError(f"no row has {name} = {value!r}. The column holds {present}.")
+                keep |= found
             table = table.take(keep)
         return table
+
+    def filter_for(self, column: int, row: int) -> str:
+        """The keyword that keeps the rows which agree with this one in that column."""
+        text = self.texts(column)[row]
+        return f"where={{{self.header[column]!r}: {text if cells.is_number(text) else repr(text)}}}"
+
+    def telling_apart(
+        self, among: list[int], places: np.ndarray, first: int, second: int
+    ) -> int | None:
+        """Of the columns in which two rows differ, the best at separating equal `places`."""
+        merits = {}
+        for j in among:
+            codes, labels = pd.factorize(self.texts(j))
+            if codes[first] != codes[second]:
+                separated = len(pd.unique(places * len(labels) + codes))
+                merits[j] = (2 * len(labels) > len(self), -separated, len(labels))
+        return min(merits, key=merits.__getitem__, default=None)
 
     def take(self, rows: np.ndarray | slice) -> "Table":
         return replace(self, columns=[own[rows] for own in self.columns], lines=self.lines[rows])
@@ -148,6 +176,17 @@ class Table:
             self.labels(column)
         self.refuse(column, np.isinf(numbers), "{} is not finite. Correct it, or remove the row.")
         return numbers
+
+    def times(self, column: int, unit: str | None = None) -> tuple[np.ndarray, str | None]:
+        """A column of numbers, or of times written as in a header, and their unit if any."""
+        if self.columns[column].dtype == object:
+            codes, names = pd.factorize(self.texts(column))
+            if cells.to_floats(names) is None:
+                samples = [own for own in map(parse_sample, names) if own and not own.replicate]
+                if len(samples) == len(names):
+                    times, unit = common_times(names, samples, unit)
+                    return times[codes], unit
+        return self.numbers(column), None
 
     def _converted(self, column: int, missing: bool) -> np.ndarray:
         texts = self.columns[column]

@@ -1,0 +1,95 @@
+"""Tables that spread one measurement over many columns: one for each time, or for each cell."""
+
+import re
+import warnings
+from collections import Counter
+from collections.abc import Collection
+from typing import NamedTuple
+
+import numpy as np
+
+from torchssa.formats.columns import cell_column, is_label, measured
+from torchssa.formats.samples import parse_sample
+from torchssa.formats.tables import Table
+from torchssa.model.errors import DataError
+
+BY_TIME = 'If it has a column for each time, read it with read_snapshots(..., wide="NAME")'
+BY_CELL = 'If it has a column for each cell, read it with read_traces(..., wide="NAME")'
+
+_CELL_STEMS = ("", "cell", "roi", "track", "trace")
+#: So many numbered columns are cells whatever they are called, and not species.
+_MANY_COLUMNS = 50
+
+_has_digit = re.compile(r"\d").search
+
+
+class Stack(NamedTuple):
+    """The values of several columns, one column after another, without the missing ones."""
+
+    values: np.ndarray
+    row: np.ndarray
+    column: np.ndarray  # an index into `headers`
+    headers: tuple[str, ...]
+
+
+def stack(table: Table, columns: list[int]) -> Stack:
+    values = np.array([measured(table, j) for j in columns]).reshape(len(columns), len(table))
+    column, row = np.nonzero(~np.isnan(values))
+    return Stack(values[column, row], row, column, tuple(table.header[j] for j in columns))
+
+
+def time_headed(table: Table, among: list[int]) -> list[int]:
+    """The columns whose header gives a time."""
+    return [j for j in among if parse_sample(table.header[j])]
+
+
+def refuse_unread_times(table: Table, others: Collection[int]) -> None:
+    for j in others:
+        if _has_digit(table.header[j]) and table.has_numbers(j):
+            raise DataError(
+                f"column {table.header[j]!r} holds numbers, but its header does not give a time. "
+                "Rename it as in '10min' or 'r1_t10', or pick the columns with columns=."
+            )
+
+
+def shared_time(table: Table) -> int:
+    """The column of times beside the cells' columns: the first, if the table has no header."""
+    named = table.others([])
+    numbered = [table.header[j] for j in named]
+    if not any(numbered == [str(n + first) for n in range(len(named))] for first in (0, 1)):
+        return table.time_column(named)
+    steps = np.diff(table.numbers(named[0]))
+    if (steps < 0).any() and (steps > 0).any():
+        raise DataError(
+            "it has no header, so its first column must be the times, but that is not in order. "
+            'Name the column of times by its number, as time="1".'
+        )
+    return named[0]
+
+
+def cell_headed(table: Table, among: list[int]) -> list[int]:
+    """The columns that are cells. Beside numbered cells, `mean` or `dose` is not one."""
+    if (cell := cell_column(table, None)) in among and len(among) < _MANY_COLUMNS:
+        raise DataError(f"it has a column {table.header[cell]!r}, so is long. Leave out wide.")
+    numeric = [j for j in among if not is_label(table, j)]
+    numbered = [j for j in among if _has_digit(table.header[j])]
+    if 2 * len(numbered) <= len(numeric):
+        return numeric
+    if odd := sorted(set(numeric) - set(numbered)):
+        warnings.warn(
+            f"Not read as cells, as they are not numbered like the rest: {table.listed(odd)}. "
+            "To choose the cells, use columns=.",
+            stacklevel=5,
+        )
+    return numbered
+
+
+def refuse_numbered_cells(table: Table, among: list[int]) -> None:
+    """Stop at a table that would otherwise be read as a great many measurements of one cell."""
+    numbered = (re.fullmatch(r"(\D*?)[\W_]*\d+\W?", table.header[j]) for j in among)
+    for stem, count in Counter(found[1].casefold() for found in numbered if found).items():
+        if count >= (2 if stem in _CELL_STEMS else _MANY_COLUMNS):
+            raise DataError(
+                f"the table looks wide: {table.listed(among[:3])}, ... {BY_CELL}, naming what "
+                "was measured. If they are different measurements, list them in columns=."
+            )
