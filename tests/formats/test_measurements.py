@@ -84,6 +84,13 @@ def test_wide_traces(header, file):
     assert data.place(3, "gfp").endswith(f"line {2 + bool(header)}, column '{data.cell_names[1]}'")
 
 
+def test_times_in_the_index_of_a_frame():
+    frame = pd.DataFrame([[1, 2], [3, 4]], index=[0.5, 1.5])
+    with pytest.raises(ts.DataError, match="Call the index 'time'"):
+        ts.read_traces(frame, wide="y")
+    assert ts.read_traces(frame.rename_axis("time"), wide="y").times.tolist() == [0.5, 1.5] * 2
+
+
 def test_columns_beside_the_cells(file):
     path = file("time,c1,c2,mean|0,1,3,2|1,2,4,3")
     with pytest.warns(UserWarning, match="Not read as cells.*'mean'"):
@@ -97,6 +104,7 @@ def test_columns_beside_the_cells(file):
         (ts.read_snapshots, "time,y|0,1", "Leave out wide"),
         (ts.read_snapshots, "0min,5min,wt_9|1,2,3", "'wt_9' holds numbers"),
         (ts.read_snapshots, "0min,5min,5min|1,2,3", "the same sample"),
+        (ts.read_snapshots, "3,0,7|1,2,3", "is not times in order"),
         (ts.read_snapshots, "-5min,5min|1,2", "negative time"),
         (ts.read_snapshots, "0min,5min|1,2|3,4*", "line 3, column '5min'"),
         (ts.read_traces, "cell,time,y|1,0,1", "Leave out wide"),

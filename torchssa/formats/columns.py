@@ -19,6 +19,9 @@ _CELL_NAMES = ("cell", "cell_id", "cell id", "cellid")
 #: Of a measurement these may mean "not detected", and leaving out zeros would bias a fit.
 _ZERO_OR_MISSING = frozenset(["nd", "n.d.", "none"])
 
+#: A column with mostly numbers in so many first rows is numbers, whatever follows.
+_TOP = 1000
+
 _is_grouped = re.compile(r"[-+]?\d{1,3}(?:[,.'\u2019\s]\d{3})+(?:[.,]\d+)?").fullmatch
 _starts_as_number = re.compile(r"\W{0,2}\d").match
 
@@ -60,7 +63,7 @@ def by_name(pairs: Iterable[tuple[str, int]]) -> dict[str, int]:
 def is_label(table: Table, column: int) -> bool:
     """Whether it is text with no numbers, or mostly words. Any other column must be numbers."""
     texts = table.columns[column]
-    if texts.dtype != object or cells.to_floats(texts[: len(texts) // 2 + 1]) is not None:
+    if texts.dtype != object or sum(map(bool, map(cells.is_number, texts[:_TOP]))) > _TOP // 2:
         return False
     codes, distinct = pd.factorize(texts)
     present = ~cells.are_missing(distinct)

@@ -19,6 +19,7 @@ from torchssa.formats.columns import (
 from torchssa.formats.grids import Headers
 from torchssa.formats.samples import header_samples
 from torchssa.formats.tables import TIME_NAMES, Source, Table, read_table
+from torchssa.formats.wide import Stack
 from torchssa.model.errors import DataError
 
 _UNITS = ("sec", "seconds", "min", "mins", "minutes", "h", "hr", "hrs", "hours", "d", "days")
@@ -60,7 +61,7 @@ class Layout:
     cell: int | None = None
     wide: str = ""
     spread: list[int] = field(default_factory=list)
-    stack: "wide.Stack | None" = None
+    stack: Stack | None = None
     cell_names: tuple[str, ...] = ()
     replicates: np.ndarray | None = None
 
@@ -129,8 +130,8 @@ def _by_time(table: Table, request: Request, name: str) -> Layout:
             f"column. Leave out {'time or ' * bool(spread)}wide. {wide.BY_CELL}."
         )
     rest = [j for j in named if j not in spread and _is_filled(table, j)]
-    if times := table.time_columns(rest):
-        raise DataError(f"it has a column of times, {table.listed(times)}. {wide.BY_CELL}.")
+    if found := table.time_columns(rest):
+        raise DataError(f"it has a column of times, {table.listed(found)}. {wide.BY_CELL}.")
     if request.columns is None:
         wide.refuse_unread_times(table, rest)
     kept = _kept(table, rest, request.columns)
@@ -138,6 +139,8 @@ def _by_time(table: Table, request: Request, name: str) -> Layout:
     spread = [j for _, j in kept if j in spread] or spread
     stack = wide.stack(table, spread)
     times, _, replicates = header_samples(stack.headers)
+    if request.columns is None:
+        wide.refuse_headless(stack.headers, times)
     for position in np.flatnonzero(times < 0)[:1]:
         raise DataError(f"the header {stack.headers[position]!r} {_NEGATIVE}")
     if replicates is not None:

@@ -3,11 +3,12 @@
 import re
 import warnings
 from collections import Counter
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from typing import NamedTuple
 
 import numpy as np
 
+from torchssa.formats.cells import is_number
 from torchssa.formats.columns import cell_column, is_label, measured
 from torchssa.formats.samples import parse_sample
 from torchssa.formats.tables import Table
@@ -58,13 +59,31 @@ def shared_time(table: Table) -> int:
     numbered = [table.header[j] for j in named]
     if not any(numbered == [str(n + first) for n in range(len(named))] for first in (0, 1)):
         return table.time_column(named)
-    steps = np.diff(table.numbers(named[0]))
-    if (steps < 0).any() and (steps > 0).any():
+    if named[0] > 0:
+        raise DataError(
+            "its index or its first column could be the times. Call the index 'time', or name "
+            f"the column with time={numbered[0]!r}."
+        )
+    if not _is_ordered(table.numbers(0)):
         raise DataError(
             "it has no header, so its first column must be the times, but that is not in order. "
             'Name the column of times by its number, as time="1".'
         )
-    return named[0]
+    return 0
+
+
+def refuse_headless(headers: Sequence[str], times: np.ndarray) -> None:
+    """Bare numbers out of order are more likely a first row of measurements than times."""
+    if all(map(is_number, headers)) and not _is_ordered(times):
+        raise DataError(
+            f"its first row, {', '.join(headers[:4]):.80}, ..., is not times in order. Head each "
+            f"column with its time and unit, as '10min'. {BY_CELL}."
+        )
+
+
+def _is_ordered(values: np.ndarray) -> bool:
+    steps = np.diff(values)
+    return bool((steps >= 0).all() or (steps <= 0).all())
 
 
 def cell_headed(table: Table, among: list[int]) -> list[int]:
