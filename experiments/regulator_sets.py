@@ -68,7 +68,7 @@ def drawn_set(number, genes=5, replicates=3, times=7, span=12.0, spread=2.0):
     rng = np.random.default_rng([1, number])
     D = 5 / span * np.exp(spread * rng.standard_normal(genes))
     B = D * 0.5 * np.exp(spread * rng.standard_normal(genes))
-    S = 15 / span * rng.standard_normal(genes)
+    S = 15 / span * np.hypot(1, (D * span + 3) / 8) * rng.standard_normal(genes)
     length, a, b = np.array([0.2 * span, 0.05, 0.1]) * np.exp(rng.normal(0, [0.5, 1, 1]))
     fine, seen = np.linspace(0, span, 241), np.linspace(0, span, times)
     kernel = np.exp(-(np.subtract.outer(fine, fine) ** 2) / length**2)

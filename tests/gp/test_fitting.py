@@ -81,7 +81,8 @@ def test_draws_match_importance_sampling_from_the_priors():
     with torch.no_grad():
         (features,) = kernel.features(torch.tensor([[0, 0], [0.5, 0], [1, 0]]).double())
     weights = torch.randn(100_000, 32, 1, generator=torch.Generator().manual_seed(1)).double()
-    x = baseline[:, None] + 15 * level * score[2, :, None] * (features @ weights)[..., 0]
+    sensitivity = 15 * level * (1 + ((decay + 3) / 8) ** 2).sqrt() * score[2]
+    x = baseline[:, None] + sensitivity[:, None] * (features @ weights)[..., 0]
     a, b = (
         ((0.05 * level * score[4].exp()) ** 2 + 0.04).sqrt()[:, None],
         0.1 * score[5, :, None].exp(),

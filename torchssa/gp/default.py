@@ -110,9 +110,14 @@ class Density:
             around, white.unflatten(-1, (-1, self.design.terms))
         )
         energy = regression.energy(weights, regression.expression(weights)) + log_root
-        log_jacobian = (_stretch(values["decay"]) / values["baseline"]).log()
+        # A fast gene needs a large sensitivity to move at all. The optimum's prior would hold its
+        # decay down, and the intervals would miss it; here that prior widens with the decay.
+        stretch = _stretch(values["decay"])
+        wider = (1 + stretch**2).sqrt()
+        log_jacobian = (stretch / wider / values["baseline"]).log()
         log_jacobian = log_jacobian + logsigmoid(_BEND * own[..., 1:-3:3])
-        prior = scores.square().sum((-1, -2)) / 2 - log_jacobian.sum(-1)
+        widened = scores[..., :-1, 2].square() * (wider**-2 - 1) / 2
+        prior = scores.square().sum((-1, -2)) / 2 + (widened - log_jacobian).sum(-1)
         return energy.sum(-1) + prior, torch.cat([own, weights.flatten(-2)], -1)
 
     def named(self, points: Tensor) -> dict[str, Tensor]:
