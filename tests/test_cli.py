@@ -78,7 +78,7 @@ def test_fit(run, tmp_path):
     paths = ts.simulate_paths(model, 5, 20, seed=1).hide("Off")
     paths.save(tmp_path / "jumps.csv")
     command = "fit telegraph jumps.csv --unknown k_tx,k_on --seed 1 --out fit.nc --plot fit.png"
-    assert "--t-end" in run(command)[1]
+    assert "--t-end" in run(f"{command} --kind paths")[1]
     code, text = run(f"{command} --t-end 5")
     assert code == 0 and "r_hat" in text and (tmp_path / "fit.png").exists()
     expected = ts.fit(model, paths, ["k_tx", "k_on"], seed=1)
@@ -97,3 +97,14 @@ def test_regulator_fits_ranks_and_reuses_a_saved_fit(run, data, tmp_path):
     assert run(f"regulator fit.nc {array} --out ranks.csv")[0] == 0
     lines = (tmp_path / "ranks.csv").read_text().splitlines()
     assert len(lines) == 22_284 and lines[1].startswith("203409_at,")
+
+
+def test_fit_takes_snapshots_long_and_wide(run, tmp_path):
+    cohort = ts.simulate(ts.load_model("telegraph"), [1, 3], 400, seed=1, record="M")
+    table = cohort.observe(snapshots=True)
+    table.to_csv(tmp_path / "long.csv", index=False)
+    wide = table.assign(cell=table["cell"] // 2).pivot(index="cell", columns="time", values="M")
+    wide.rename(columns="{:g}min".format).to_csv(tmp_path / "wide.csv", index=False)
+    options = "--unknown k_tx --sampler map --seed 1 --plot-kind predictive --plot p.png"
+    found = [run(f"fit telegraph {data} {options}") for data in ("long.csv", "wide.csv --wide M")]
+    assert found[0] == found[1] and found[0][0] == 0 and "Snapshots of 400 cells" in found[0][1]

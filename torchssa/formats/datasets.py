@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Callable, Mapping
+from dataclasses import asdict
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -62,6 +63,7 @@ def _write_cohort(cohort: Cohort) -> xr.DataTree:
         device=run.device,
         max_events=run.max_events,
         given=json.dumps(run.given),
+        stationary=int(run.stationary),
     )
     return xr.DataTree(dataset)
 
@@ -76,6 +78,7 @@ def _read_cohort(tree: xr.DataTree) -> Cohort:
         about["device"],
         int(about["max_events"]),
         given,
+        bool(about.get("stationary", 0)),
     )
     tensors = {str(name): torch.from_numpy(v.values) for name, v in tree.data_vars.items()}
     events = tensors.pop("events")
@@ -154,17 +157,22 @@ def _read_traces(tree: Any) -> Traces:
 
 
 def _write_posterior(posterior: "Posterior") -> xr.DataTree:
-    observed, cell = posterior.observed, {"cell": list(posterior.observed.labels)}
+    observed = posterior.observed
     about = {key: getattr(posterior, key) for key in ("seed", "sampler", "warmup", "thin")}
-    data = _variables(SPECIES, ("cell", "time"), observed.counts)
-    data |= _variables(_CONDITION, ("cell",), observed.conditions)
+    about |= {"model": _model_json(posterior.model), "report": json.dumps(asdict(posterior.report))}
+    if isinstance(observed, Measurements):
+        kind, cell = type(observed).__name__.lower(), getattr(observed, "cell_names", ())
+        data = KINDS[kind][0](observed).to_dataset().assign_attrs(kind=kind)
+    else:
+        seen, cell = _variables(SPECIES, ("cell", "time"), observed.counts), observed.labels
+        seen |= _variables(_CONDITION, ("cell",), observed.conditions)
+        data = xr.Dataset(seen, {"cell": list(cell), "time": observed.times.numpy()})
+    cells = _variables(EXTRINSIC, ("chain", "draw", "cell"), posterior.cells)
     groups = {
-        "/": xr.Dataset(attrs=about | {"model": _model_json(posterior.model)}),
+        "/": xr.Dataset(attrs=about),
         "posterior": posterior.to_xarray(),
-        "cells": xr.Dataset(
-            _variables(EXTRINSIC, ("chain", "draw", "cell"), posterior.cells), cell
-        ),
-        "observed_data": xr.Dataset(data, cell | {"time": observed.times.numpy()}),
+        "cells": xr.Dataset(cells, {"cell": list(cell)} if cell else {}),
+        "observed_data": data,
     }
     return xr.DataTree.from_dict(groups)
 
@@ -172,17 +180,21 @@ def _write_posterior(posterior: "Posterior") -> xr.DataTree:
 def _read_posterior(tree: Any) -> "Posterior":
     # Imported here, so that simulating and saving never load the statistics libraries.
     from torchssa.inference.posterior import Observed, Posterior
+    from torchssa.inference.report import Report
 
     data, about = tree["observed_data"], tree.attrs
-    observed = Observed(
-        torch.tensor(data["time"].values),
-        _tensors(data, SPECIES),
-        _tensors(data, _CONDITION),
-        tuple(map(str, data["cell"].values)),
-    )
+    if "kind" in data.attrs:
+        observed = KINDS[data.attrs["kind"]][1](data)
+    else:
+        times, labels = torch.tensor(data["time"].values), tuple(map(str, data["cell"].values))
+        observed = Observed(times, _tensors(data, SPECIES), _tensors(data, _CONDITION), labels)
     draws = {n.removeprefix("parameter:"): v for n, v in _tensors(tree["posterior"], "").items()}
     settings = int(about["seed"]), about["sampler"], int(about["warmup"]), int(about["thin"])
-    return Posterior(model_of(tree), draws, _tensors(tree["cells"], EXTRINSIC), observed, *settings)
+    report, cells = (
+        Report(**json.loads(about.get("report", "{}"))),
+        _tensors(tree["cells"], EXTRINSIC),
+    )
+    return Posterior(model_of(tree), draws, cells, observed, *settings, report)
 
 
 def _write_regulator(fit: "RegulatorFit") -> xr.DataTree:

@@ -63,7 +63,8 @@ def fit(  # type: ignore[misc]
     generator = torch.Generator(chosen).manual_seed(whole(seed or 0, "seed", 0))
     many = isinstance(data, list | tuple)
     sets, anchors, designs, shapes = [], [], [], defaultdict(list)
-    for index, one in enumerate(data if isinstance(data, list | tuple) else [data]):
+    given: Any = data if many else [data]
+    for index, one in enumerate(given):
         with within(f"data set {index}") if many else nullcontext():
             check_fittable(one, method)
             sets.append(one if variances and method == "default" else one.without_variances())
@@ -151,7 +152,7 @@ def _optimise(
     extra = starts[:, :1].repeat(1, max(0, count - starts.shape[1]), 1)
     extra += 0.5 * torch.empty_like(extra).normal_(generator=generator)
     # The optimiser passes the same rows until some of them finish.
-    part = functools.lru_cache(1)(lambda rows: problem[rows // count])
+    part: Any = functools.lru_cache(1)(lambda rows: problem[rows // count])
 
     def preconditioner(points: Tensor, rows: Tensor) -> Callable[[Tensor], Tensor]:
         return gauss_newton(part(rows), points[:, None]).covariance_times

@@ -6,7 +6,7 @@ import functools
 import math
 import os
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -14,9 +14,10 @@ import pandas as pd
 import torch
 
 from torchssa.data.cohort import Cohort, MissingName
-from torchssa.data.paths import Paths
+from torchssa.data.measurements import Measurements
 from torchssa.inference import diagnostics, prediction
-from torchssa.likelihoods.log_likelihood import log_likelihood
+from torchssa.inference.report import Report
+from torchssa.likelihoods.log_likelihood import Data, log_likelihood
 from torchssa.model.errors import unknown
 from torchssa.model.model import Model
 
@@ -47,11 +48,12 @@ class Posterior:
     model: Model
     draws: Mapping[str, torch.Tensor]
     cells: Mapping[str, torch.Tensor]
-    observed: Observed
+    observed: Observed | Measurements
     seed: int
     sampler: str
     warmup: int
     thin: int
+    report: Report = field(default_factory=Report)
 
     def __getitem__(self, name: str) -> torch.Tensor:
         first, _, second = name.removeprefix("Sigma[").removesuffix("]").partition(",")
@@ -71,16 +73,48 @@ class Posterior:
         chains, draws = next(iter(self.draws.values())).shape
         title = f"{self.model.name}: {chains} chains of {draws:,} draws, seed {self.seed}"
         formats = {"ess": "{:.0f}".format, "r_hat": "{:.3f}".format}
-        table = self._summary.rename_axis(None).to_string(
-            float_format="{:.4g}".format, formatters=formats
-        )
-        return "\n".join(
-            filter(None, [title, table, diagnostics.complaint(self._summary, self.sampler)])
-        )
+        table = self._summary.rename_axis(None)
+        if self.sampler == "map":
+            title = f"{self.model.name}: the optimum, with Laplace intervals"
+            table = table.drop(columns=[*formats])
+        notes = [f"likelihood {self.method!r}: {note}" for note in self.report.notes]
+        text = table.to_string(float_format="{:.4g}".format, formatters=formats)
+        return "\n".join([title, *notes, text, *self.warnings])
+
+    @property
+    def method(self) -> str:
+        """The likelihood that was used."""
+        return self.report.method
+
+    @property
+    def approximate(self) -> bool:
+        return self.report.approximate
+
+    @property
+    def optimum(self) -> dict[str, float]:
+        """Name -> its value at the posterior's highest point, if the fit looked for that."""
+        return dict(self.report.optimum)
+
+    @property
+    def undetermined(self) -> tuple[str, ...]:
+        """The unknowns, and combinations of them, that the data leave open."""
+        return self.report.undetermined
+
+    @property
+    def warnings(self) -> list[str]:
+        return [*filter(None, [self._complaint]), *self.report.warnings]
+
+    @property
+    def _complaint(self) -> str | None:
+        return None if self.sampler == "map" else diagnostics.complaint(self._summary, self.sampler)
 
     @functools.cached_property
     def _summary(self) -> pd.DataFrame:
-        return diagnostics.summarise(self.draws)
+        summary = diagnostics.summarise(self.draws)
+        if self.sampler == "map":
+            summary[["ess", "r_hat"]] = np.nan
+            summary["optimum"] = pd.Series(self.optimum)
+        return summary
 
     def summary(self) -> pd.DataFrame:
         """By name: mean, sd, q05, q95, bulk effective sample size, and rank-normalised R-hat."""
@@ -88,7 +122,7 @@ class Posterior:
 
     @property
     def converged(self) -> bool:
-        return diagnostics.complaint(self._summary, self.sampler) is None
+        return not (self.report.doubts if self.sampler == "map" else self._complaint)
 
     def predict(
         self, times: Any, cells: int | None = None, *, homogenise: bool = False, **options: Any
@@ -98,22 +132,35 @@ class Posterior:
         With `homogenise`, every cell has its population's mean values: there is no extrinsic
         variability. The other keywords are those of `simulate`.
         """
-        return prediction.predict(self.model, self.draws, times, cells, homogenise, options)
+        return prediction.predict(
+            self.model, self.draws, times, cells, homogenise, self._started(options)
+        )
 
     def variance(self, times: Any, cells: int = 20_000, **options: Any) -> pd.DataFrame:
         """By species and time: the mean, and the variance split into intrinsic and extrinsic."""
-        return prediction.split_variance(self.model, self.draws, times, cells, options)
+        return prediction.split_variance(
+            self.model, self.draws, times, cells, self._started(options)
+        )
 
-    def log_likelihood(self, data: Paths, draws: int = 100) -> torch.Tensor:
-        """The log predictive density of new cells, each averaged over evenly spaced `draws`."""
+    def log_likelihood(self, data: Data, draws: int | None = None, **options: Any) -> torch.Tensor:
+        """The log predictive density of new cells, each averaged over evenly spaced `draws`: by
+        default 100. A fit by "map" or by simulation gives the log likelihood at its optimum."""
         flat = {name: values.flatten() for name, values in self.draws.items()}
         total = len(next(iter(flat.values())))
-        picks = np.linspace(0, total - 1, min(draws, total)).astype(int)
+        picks = np.linspace(0, total - 1, min(draws or 100, total)).astype(int)
+        points: list[Mapping[str, Any]] = [{n: v[pick] for n, v in flat.items()} for pick in picks]
+        if draws is None and (self.sampler == "map" or self.method == "simulation"):
+            points = [self.optimum]
+        if type(data) is type(self.observed):
+            options = {"method": self.method, "seed": self.seed} | options
         found = [
-            log_likelihood(self.model, data, {n: v[pick] for n, v in flat.items()}, per_cell=True)
-            for pick in picks
+            log_likelihood(self.model, data, point, per_cell=True, **self._started(options))
+            for point in points
         ]
-        return (torch.stack(found).logsumexp(0) - math.log(len(picks))).sum()
+        return (torch.stack(found).logsumexp(0) - math.log(len(points))).sum()
+
+    def _started(self, options: dict[str, Any]) -> dict[str, Any]:
+        return {"initial": "stationary"} | options if self.report.stationary else options
 
     def to_xarray(self) -> xr.Dataset:
         """A variable (chain, draw) for each name."""

@@ -8,28 +8,32 @@ import pandas as pd
 import torch
 
 from torchssa.data.cohort import Cohort
-from torchssa.likelihoods.population import all_moment_names, moments, varying_names
+from torchssa.likelihoods.population import all_moment_names, moments
 from torchssa.model.model import Model
 from torchssa.simulation import arguments
 from torchssa.simulation.plan import DEFAULT_CELLS
 from torchssa.simulation.simulate import simulate
 
 
-def _cell_settings(
+def cell_settings(
     model: Model,
     draws: Mapping[str, torch.Tensor],
     cells: int,
-    homogenise: bool,
     options: dict[str, Any],
+    homogenise: bool = False,
 ) -> dict[str, Any]:
-    """`options`, with each cell's values added under a draw of its own. The user's values win."""
+    """`options`, with each cell's values added under a draw of its own. The user's values win.
+
+    Draws are picked at random, unless they are a vector of one for each cell.
+    """
     seed = arguments.seed(options.get("seed"))
     rng = np.random.default_rng([seed, 1])
     flat = {name: values.flatten().cpu().numpy() for name, values in draws.items()}
-    picks = rng.integers(len(next(iter(flat.values()))), size=cells)
+    first = next(iter(draws.values()))
+    picks = np.arange(cells) if first.ndim == 1 else rng.integers(first.numel(), size=cells)
     values = {name: own[picks] for name, own in flat.items() if name in model.parameters}
 
-    names = varying_names(model)
+    names = list(model.varying)
     fixed = moments(model, names, {}, torch.device("cpu"))
     mean, covariance = (np.repeat(tensor.numpy()[None], cells, 0) for tensor in fixed)
     for key, inside in all_moment_names(model).items():
@@ -49,11 +53,15 @@ def _cell_settings(
         n: np.rint(v) if n in model.species else v for n, v in zip(names, own.T, strict=True)
     }
 
-    settings = options | {"seed": seed}
-    for keyword, known in (("parameters", model.parameters), ("initial", model.species)):
-        settings[keyword] = {n: v for n, v in values.items() if n in known} | dict(
-            options.get(keyword) or {}
-        )
+    settings: dict[str, Any] = options | {"seed": seed}
+    stationary, counts = arguments.stationary(options.get("initial"))
+    for keyword, known, given in (
+        ("parameters", model.parameters, options.get("parameters") or {}),
+        ("initial", model.species, counts),
+    ):
+        settings[keyword] = {n: v for n, v in values.items() if n in known} | dict(given)
+    if stationary:
+        settings["initial"] = arguments.Stationary(settings["initial"])
     return settings
 
 
@@ -65,9 +73,11 @@ def predict(
     homogenise: bool,
     options: dict[str, Any],
 ) -> Cohort:
-    given = arguments.given_values(model, options.get("parameters"), options.get("initial"))
+    given = arguments.given_values(
+        model, options.get("parameters"), arguments.stationary(options.get("initial"))[1]
+    )
     cells = arguments.cohort_size(cells, given, DEFAULT_CELLS)
-    return simulate(model, times, cells, **_cell_settings(model, draws, cells, homogenise, options))
+    return simulate(model, times, cells, **cell_settings(model, draws, cells, options, homogenise))
 
 
 def split_variance(
@@ -78,7 +88,7 @@ def split_variance(
     It is taken at the posterior mean, so that uncertainty is not counted as variability.
     """
     means = {name: values.mean() for name, values in draws.items()}
-    settings = _cell_settings(model, means, arguments.whole(cells, "cells", 2), False, options)
+    settings = cell_settings(model, means, arguments.whole(cells, "cells", 2), options)
     first = simulate(model, times, cells, **settings)
     second = simulate(model, times, cells, **settings | {"seed": settings["seed"] ^ 1})
     tables = {}

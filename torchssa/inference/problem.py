@@ -1,6 +1,6 @@
 """What is to be fitted: the unknowns with their priors, and the blocks that each sampler needs."""
 
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 
 import torch
 
@@ -10,8 +10,9 @@ from torchssa.inference.population_blocks import CarriedCells, ConditionalPopula
 from torchssa.inference.priors import WIDE, Priors, prior_of
 from torchssa.inference.shared_blocks import ConditionalRates, SharedSteps
 from torchssa.inference.state import Block, State
-from torchssa.likelihoods.population import moment_names, moments, varying_names
-from torchssa.model.errors import ModelError, unknown
+from torchssa.likelihoods.population import moment_names, moments
+from torchssa.likelihoods.values import needed_names
+from torchssa.model.errors import DataError, ModelError, unknown
 from torchssa.model.model import Model
 from torchssa.model.priors import Prior
 
@@ -23,7 +24,7 @@ class Problem:
 
     def __init__(self, model: Model, unknowns: str | Iterable[str], device: torch.device) -> None:
         names = list(dict.fromkeys([unknowns] if isinstance(unknowns, str) else unknowns))
-        self.model, self.device, self.varying = model, device, varying_names(model)
+        self.model, self.device, self.varying = model, device, list(model.varying)
         for name in names:
             if name in model.species and name not in self.varying:
                 raise ModelError(
@@ -49,6 +50,50 @@ class Problem:
             self.populations.append(Population(slice(at[0], at[-1] + 1), means, device))
             for key, inside in moment_names(group).items():
                 self.moments[key] = tuple(map(self.varying.index, inside))
+
+    @property
+    def estimated(self) -> list[str]:
+        """The shared unknowns, and the varying names whose population is unknown."""
+        return [
+            *self.shared,
+            *(self.varying[at[0]] for at in self.moments.values() if len(at) == 1),
+        ]
+
+    def check_used(self, used: Collection[str]) -> None:
+        for name in (name for name in self.estimated if name not in used):
+            raise ModelError(
+                f"{name!r} has no effect on the likelihood of these data, so it cannot be fitted."
+            )
+
+    def check_cells(self, cells: int) -> None:
+        for population in self.populations:
+            if cells < population.size + 2:
+                raise DataError(
+                    f"fitting a population of {population.size} name(s) takes at least "
+                    f"{population.size + 2} cells, and there are {cells}."
+                )
+
+    def refuse_counts(self, conditions: Collection[str]) -> None:
+        """An unknown cannot set an initial count outright: a count has no slope."""
+        model = self.model
+        for name in model.species.keys() - {*self.varying}:
+            if not (start := model.initial[name]).distribution:
+                for found in needed_names(model, start.args, conditions) & {*self.shared}:
+                    raise ModelError(
+                        f"{found!r} sets the initial count of {name!r} outright, so it cannot be "
+                        f'fitted. Make that count random, as in {name} = "Poisson({found})".'
+                    )
+
+    def by_name(self, rows: torch.Tensor) -> dict[str, torch.Tensor]:
+        """The unknowns' draws, from the rows that the sampler keeps."""
+        shared, size = len(self.shared), len(self.varying)
+        columns = {name: index for index, name in enumerate(self.shared)}
+        for name, at in self.moments.items():
+            columns[name] = shared + (at[0] if len(at) == 1 else size * (1 + at[0]) + at[1])
+        return {
+            name: rows[..., index].clone(memory_format=torch.contiguous_format)
+            for name, index in columns.items()
+        }
 
     def _priors(self, names: Iterable[str]) -> Priors:
         return Priors([prior_of(self.model, name) for name in names], self.device)

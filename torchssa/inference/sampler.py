@@ -16,8 +16,9 @@ _WINDOWS = (0.1, 0.2, 0.35, 0.55, 0.85)
 
 
 class Sampler:
-    def __init__(self, state: State, blocks: Sequence[Block]) -> None:
-        self.state, self._blocks, self.iterations = state, blocks, 0
+    def __init__(self, state: State, blocks: Sequence[Block], settled: bool = False) -> None:
+        """Chains that start `settled`, about the optimum, need few reviews."""
+        self.state, self._blocks, self.iterations, self._settled = state, blocks, 0, settled
 
     def run(
         self, warmup: int, draws: int, thin: int, progress: bool | None
@@ -36,7 +37,8 @@ class Sampler:
         self.iterate(gain)
         self.iterations += 1
         show(self.iterations)
-        if self.iterations % REVIEW_EVERY == 0 or (self.iterations < REVIEW_EVERY and gain):
+        early = self.iterations < REVIEW_EVERY and gain and not self._settled
+        if early or self.iterations % (REVIEW_EVERY * (5 if self._settled else 1)) == 0:
             self.state.review()
 
     def warm_up(self, iterations: int, show: Callable[[float], None]) -> None:

@@ -1,5 +1,8 @@
 """Blocks that update the unknowns that all cells share."""
 
+import itertools
+from typing import Protocol
+
 import torch
 
 from torchssa.inference.adaptation import Scale, Walk
@@ -45,15 +48,37 @@ class ConditionalRates:
         pass
 
 
-class SharedSteps:
-    """A random walk on all shared unknowns, then a fresh draw from a Student-t fit to warm-up."""
+class Unconstrained(Protocol):
+    def unconstrained(self, values: torch.Tensor) -> torch.Tensor: ...
 
-    def __init__(self, state: State, priors: Priors) -> None:
+    def constrained(self, free: torch.Tensor) -> tuple[torch.Tensor, torch.Tensor]: ...
+
+
+class SharedSteps:
+    """A random walk on all shared unknowns, then a fresh draw from a Student-t fit to warm-up.
+
+    `guess` is a centre and a covariance's root to begin with. The likelihood is then taken to be
+    costly, and most walks are left out while the fresh draws do well.
+    """
+
+    def __init__(
+        self,
+        state: State,
+        priors: Unconstrained,
+        guess: tuple[torch.Tensor, torch.Tensor] | None = None,
+    ) -> None:
         self._priors, self._walk = priors, Walk(len(state.names), state.fit)
+        self._turns, self._fresh_rate = itertools.count(), 1.0 if guess else None
+        if guess:
+            self._walk.begin_with(*guess)
 
     def step(self, state: State, gain: float) -> None:
         now = self._priors.unconstrained(state.shared)
-        self._walk.learn(now, self._try(state, now, self._walk.propose(state, now), 0.0), gain)
+        if next(self._turns) % 5 == 0 or (self._fresh_rate or 0) < 0.35:
+            accepted = self._try(state, now, self._walk.propose(state, now), 0.0)
+            self._walk.learn(now, accepted, gain)
+        elif gain:
+            self._walk.see(now)
         if self._walk.fitted is None:
             return
         (centre, root), now = self._walk.fitted, self._priors.unconstrained(state.shared)
@@ -66,7 +91,9 @@ class SharedSteps:
             )
             return -(_FREEDOM + len(centre)) / 2 * (distance / _FREEDOM).log1p()
 
-        self._try(state, now, drawn, log_density(now) - log_density(drawn))
+        accepted = self._try(state, now, drawn, log_density(now) - log_density(drawn))
+        if gain and self._fresh_rate is not None:
+            self._fresh_rate += (float(accepted.double().mean()) - self._fresh_rate) / 20
 
     def _try(
         self, state: State, now: torch.Tensor, new: torch.Tensor, ratio: torch.Tensor | float

@@ -18,33 +18,14 @@ from torchssa.model.errors import DataError, ModelError, unknown
 def start_state(
     problem: Problem, likelihood: Likelihood, start: Mapping[str, Any], chains: int, seed: int
 ) -> State:
-    model, device, varying = problem.model, problem.device, problem.varying
-    estimated = {varying[j] for inside in problem.moments.values() for j in inside}
-    moments = [
-        k for k, inside in population.all_moment_names(model).items() if inside[0] in estimated
-    ]
-    for name in start.keys() - {*problem.shared, *varying, *moments}:
-        raise ModelError(f"start: {unknown('name', name, [*problem.shared, *varying, *moments])}")
-    numbers = {
-        name: checks.finite(checks.plain(value), f"start[{name!r}]")
-        for name, value in start.items()
-    }
-    given = {n: torch.tensor(v, dtype=torch.float64, device=device) for n, v in numbers.items()}
-    for name in start.keys() & varying:
-        checks.positive(numbers[name], f"start[{name!r}]")
-        if name in estimated:
-            given.setdefault(f"mu[{name}]", given[name].log())
-    mean, covariance = population.moments(model, varying, given, device)
-    for j, name in enumerate(varying):
-        if name in estimated and covariance[j, j] == 0:
-            covariance[j, j] = 0.1
-    population.root_of(covariance, varying)
-
-    shared = _centres(problem, numbers).expand(chains, -1)
+    device, varying = problem.device, problem.varying
+    numbers, mean, covariance = given_start(problem, start)
+    estimated = {*problem.estimated}
+    shared = shared_centres(problem, numbers).expand(chains, -1)
     whole = torch.tensor(likelihood.cells.whole, dtype=torch.bool, device=device)[:, None]
     centres = mean.exp()
     for name in start.keys() & varying:
-        centres[varying.index(name)] = given[name]
+        centres[varying.index(name)] = numbers[name]
     cells = torch.where(whole, likelihood.cells.least + 0.25, centres[:, None]).expand(
         chains, -1, -1
     )
@@ -73,14 +54,42 @@ def start_state(
         state.shared = torch.where(possible, moved, state.shared)
     shift = state.normal(*state.moments.mean.shape)
     shift *= shift.new_tensor(
-        [name in estimated and f"mu[{name}]" not in given for name in varying]
+        [name in estimated and not {name, f"mu[{name}]"} & start.keys() for name in varying]
     )
     state.set_population(state.moments._replace(mean=state.moments.mean + shift))
     state.review()
     return state
 
 
-def _centres(problem: Problem, start: Mapping[str, float]) -> torch.Tensor:
+def given_start(
+    problem: Problem, start: Mapping[str, Any]
+) -> tuple[dict[str, float], torch.Tensor, torch.Tensor]:
+    """`start` as numbers, and the mean and covariance that it and the model give."""
+    model, device, varying = problem.model, problem.device, problem.varying
+    estimated = {varying[j] for inside in problem.moments.values() for j in inside}
+    moments = [
+        k for k, inside in population.all_moment_names(model).items() if inside[0] in estimated
+    ]
+    for name in start.keys() - {*problem.shared, *varying, *moments}:
+        raise ModelError(f"start: {unknown('name', name, [*problem.shared, *varying, *moments])}")
+    numbers = {
+        name: checks.finite(checks.plain(value), f"start[{name!r}]")
+        for name, value in start.items()
+    }
+    given = {n: torch.tensor(v, dtype=torch.float64, device=device) for n, v in numbers.items()}
+    for name in start.keys() & varying:
+        checks.positive(numbers[name], f"start[{name!r}]")
+        if name in estimated:
+            given.setdefault(f"mu[{name}]", given[name].log())
+    mean, covariance = population.moments(model, varying, given, device)
+    for j, name in enumerate(varying):
+        if name in estimated and covariance[j, j] == 0:
+            covariance[j, j] = 0.1
+    population.root_of(covariance, varying)
+    return numbers, mean, covariance
+
+
+def shared_centres(problem: Problem, start: Mapping[str, float]) -> torch.Tensor:
     """The shared values, [1, names]. One that its prior rules out moves into its support."""
     values = [start.get(name, problem.model.parameters[name]) for name in problem.shared]
     centres = torch.tensor([values], dtype=torch.float64, device=problem.device)

@@ -7,7 +7,8 @@ from typing import Any
 import torch
 
 from torchssa.data.cohort import Cohort
-from torchssa.likelihoods.log_likelihood import log_likelihood, structural_names
+from torchssa.likelihoods.integrated_paths import structural_names
+from torchssa.likelihoods.log_likelihood import log_likelihood
 from torchssa.model.algebra import vanishes
 from torchssa.model.errors import SimulationError
 from torchssa.model.expression import COMPARISONS, symbol, symbols, walk

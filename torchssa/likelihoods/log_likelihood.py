@@ -1,133 +1,127 @@
 """`log_likelihood`: the differentiable log probability of data."""
 
+import warnings
 import weakref
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any
 
 import torch
 
+from torchssa.data.measurements import Snapshots
 from torchssa.data.paths import Paths
-from torchssa.likelihoods import population
-from torchssa.likelihoods.marginal import Marginal
-from torchssa.likelihoods.paths import PathLikelihood
-from torchssa.likelihoods.protocol import Values
-from torchssa.model.errors import DataError, ModelError, unknown
-from torchssa.model.expression import symbols
+from torchssa.likelihoods.integrated_paths import paths_log_density
+from torchssa.likelihoods.master.equation import MOST_WORK
+from torchssa.likelihoods.master.space import OutOfReach
+from torchssa.likelihoods.measured import Measured
+from torchssa.likelihoods.smoothed import smoothed_log_density
+from torchssa.likelihoods.snapshots import TOLERANCE, SnapshotLikelihood
+from torchssa.likelihoods.values import given_tensors, with_moments
+from torchssa.model import checks
+from torchssa.model.errors import DataError, ModelError
 from torchssa.model.model import Model
 from torchssa.simulation import arguments, resources
 
-# A sampler calls with the same data thousands of times, and must not reread its events.
-_prepared: weakref.WeakKeyDictionary[Paths, tuple[Any, PathLikelihood]] = (
+Data = Paths | Snapshots
+METHODS = {Paths: ("paths",), Snapshots: ("fsp", "simulation")}
+
+#: Past this much work in a step of the master equation, simulation is far quicker.
+_WORTH_SOLVING = 2e8
+
+# A sampler calls with the same data thousands of times, and must not prepare them each time.
+_prepared: weakref.WeakKeyDictionary[Snapshots, tuple[Any, SnapshotLikelihood]] = (
     weakref.WeakKeyDictionary()
 )
 
 
-def check_data(data: Any) -> Paths:
-    if not isinstance(data, Paths):
-        raise DataError(f"expected paths from simulate_paths() or read_paths(), not {data!r:.80}.")
-    return data
+def checked_method(data: Any, method: str) -> str:
+    if type(data) not in METHODS:
+        raise DataError(f"expected paths or snapshots, as their readers give, not {data!r:.80}.")
+    return checks.choice(
+        method, f"method for {type(data).__name__.lower()}", ("auto", *METHODS[type(data)])
+    )
 
 
 def log_likelihood(
     model: Model,
-    data: Paths,
+    data: Data,
     parameters: Mapping[str, Any] | None = None,
     *,
-    initial: Mapping[str, Any] | None = None,
+    initial: Mapping[str, Any] | str | None = None,
     per_cell: bool = False,
+    method: str = "auto",
+    tolerance: float = TOLERANCE,
+    seed: int | None = None,
     device: str | torch.device | None = None,
 ) -> torch.Tensor:
     """The log density of the data, with whatever varies between cells integrated out.
 
     Args:
-        parameters: Name -> a number, or one value for each cell; tensors carry gradients. A varying
-            name stops varying. `mu[a]` and `Sigma[a,b]` set a population's log-scale moments.
-        initial: The same for the initial counts that make up conserved totals.
+        parameters: Name -> a number, or for paths one value for each cell; tensors carry gradients.
+            A varying name stops varying. `mu[a]` and `Sigma[a,b]` set a population's log moments.
+        initial: The same for initial counts, or "stationary".
         per_cell: Return [cells], and not their sum.
+        method: For snapshots, "fsp" or "simulation". By default the first, if it is within reach.
+        tolerance: For "fsp", the most probability that may be lost, and the error for each cell.
+        seed: For a method that simulates.
         device: By default where the data are.
     """
-    device = check_data(data).times.device if device is None else resources.usable_device(device)
-    given = _tensors(arguments.model(model), data, parameters or {}, initial or {}, device)
-    model = _with_structure(model, given)
-    integrated = [name for name in population.varying_names(model) if name not in given]
-    integrated.sort(key=model.species.__contains__)
-    # Given counts come last, which leaves them open and has the others follow from them.
-    varying = integrated + [name for name in given if name in model.species]
-    shared = [name for name in given if name in model.parameters]
-    key = model, shared, varying, device
-    if data not in _prepared or _prepared[data][0] != key:
-        with torch.inference_mode(False):
-            _prepared[data] = key, PathLikelihood(model, data, shared, varying, device)
-    likelihood = _prepared[data][1]
+    method, model = checked_method(data, method), arguments.model(model)
+    device = data.times.device if device is None else resources.usable_device(device)
+    stationary, counts = arguments.stationary(initial)
+    if isinstance(data, Paths):
+        refuse_stationary_paths(stationary)
+        given = given_tensors(model, data.cells, parameters or {}, counts, device)
+        found = paths_log_density(model, data, given, device)
+        return found if per_cell else found.sum()
 
-    mean, covariance = population.moments(model, integrated, given, device)
-    own: Values = dict(zip(integrated, mean.detach().exp()[:, None, None], strict=True))
-    likelihood.review({**given, **own}, sampling=False)
-    if integrated:
-        marginal = Marginal(
-            likelihood, given, integrated, mean, population.root_of(covariance, integrated)
+    given = given_tensors(model, 1, parameters or {}, counts, torch.device("cpu"))
+    if method != "simulation":
+        try:
+            work = MOST_WORK if method == "fsp" else _WORTH_SOLVING
+            settings = tuple(given), stationary, arguments.tolerance(tolerance), work
+            return _solved(model, data, settings, given, per_cell).to(device)
+        except OutOfReach as reason:
+            if method == "fsp":
+                raise
+            warnings.warn(
+                f"This likelihood is an estimate from simulated cells: {reason}", stacklevel=2
+            )
+    if torch.is_grad_enabled() and any(value.requires_grad for value in given.values()):
+        raise ModelError("a likelihood from simulated cells has no gradient. Use ts.fit.")
+    numbers = {name: float(value) for name, value in given.items()}
+    options = {
+        "parameters": {name: v for name, v in numbers.items() if name in model.parameters},
+        "initial": initial
+        if stationary
+        else {n: v for n, v in numbers.items() if n in model.species},
+        "seed": arguments.seed(seed),
+        "device": device,
+    }
+    found = smoothed_log_density(with_moments(model, given), Measured(model, data, given), options)
+    return (found if per_cell else found.sum()).to(device)
+
+
+def refuse_stationary_paths(stationary: bool) -> None:
+    if stationary:
+        raise ModelError(
+            "a path's likelihood is given its first row, so it takes no stationary start."
         )
-        total, own = marginal()
-        if likelihood.review({**given, **own}, sampling=False):
-            total, own = marginal()
-    else:
-        total = likelihood.log_density(given)[0]
-    # A gradient sampler's wild trial step must be told "no", and not be stopped.
-    wild = any(v.requires_grad and not (v.abs().log().abs() < 200).all() for v in given.values())
-    if len(impossible := total.isinf().nonzero()) and not wild:
-        reason = likelihood.fault({**given, **own}, int(impossible[0]))
-        raise DataError(
-            f"{len(impossible):,} path(s) are impossible under the model. First, {reason}"
-        )
-    return total if per_cell else total.sum()
 
 
-def _tensors(
+def _solved(
     model: Model,
-    data: Paths,
-    parameters: Mapping[str, Any],
-    initial: Mapping[str, Any],
-    device: torch.device,
-) -> dict[str, torch.Tensor]:
-    """Each value as float64 [1, 1] or [1, cells]."""
-    given = {}
-    names = [*model.parameters, *population.all_moment_names(model)]
-    for values, kind, known in (
-        (parameters, "parameter", names),
-        (initial, "species", [*model.species]),
-    ):
-        for name, value in values.items():
-            if name not in known:
-                raise ModelError(unknown(kind, name, known))
-            if not torch.is_tensor(value):
-                value = torch.from_numpy(arguments.numbers(value, repr(name)))
-            if (
-                value.ndim > 1
-                or value.numel() not in (1, data.cells)
-                or not (value.requires_grad or value.isfinite().all())
-            ):
-                raise ModelError(
-                    f"{name!r} must be one finite number, or one for each of {data.cells:,} cells."
-                )
-            given[name] = value.to(device, torch.float64).reshape(1, -1)
-    return given
-
-
-def structural_names(model: Model) -> set[str]:
-    """The parameters that set an initial count, or when an input moves molecules."""
-    formulas = [t.signal for t in model.transports]
-    formulas += [arg for name in model.species for arg in model.initial[name].args]
-    names = {found.value for found in symbols(*formulas)}
-    for name in reversed(list(model.initial)):
-        if name in names:
-            names |= {found.value for found in symbols(*model.initial[name].args)}
-    return names & model.parameters.keys()
-
-
-def _with_structure(model: Model, given: dict[str, torch.Tensor]) -> Model:
-    """Move into the model the given values that decide how paths are read."""
-    names = structural_names(model) - set(population.varying_names(model))
-    fixed = [
-        n for n in names & given.keys() if given[n].numel() == 1 and not given[n].requires_grad
-    ]
-    return model.replace(parameters={n: given.pop(n).item() for n in fixed}) if fixed else model
+    data: Snapshots,
+    settings: tuple[Any, ...],
+    given: dict[str, torch.Tensor],
+    per_cell: bool,
+) -> torch.Tensor:
+    # Taken out while it is in use, so that a failure leaves no half-grown projection behind.
+    key, likelihood = _prepared.pop(data, (None, None))
+    if likelihood is None or key != (model, settings):
+        with torch.inference_mode(False):
+            # A copy, or the entry would keep its own key alive.
+            likelihood = SnapshotLikelihood(model, Measured(model, replace(data), given), *settings)
+    found = likelihood.evaluate(given, per_cell)
+    _prepared[data] = (model, settings), likelihood
+    return found

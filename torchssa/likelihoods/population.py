@@ -15,10 +15,6 @@ _U, _W = np.polynomial.legendre.leggauss(16)
 _NODES, _WEIGHTS = 0.5 + 0.75 * _U - 0.25 * _U**3, 0.75 * (1 - _U**2) * _W
 
 
-def varying_names(model: Model) -> list[str]:
-    return [name for population in model.variability for name in population.names]
-
-
 def moment_names(names: Sequence[str]) -> dict[str, tuple[str, ...]]:
     """`mu[a]` and `Sigma[a,b]` for one population, each with the names inside it."""
     means = {f"mu[{a}]": (a,) for a in names}
@@ -32,9 +28,16 @@ def all_moment_names(model: Model) -> dict[str, tuple[str, ...]]:
 
 
 def moments(
-    model: Model, names: Sequence[str], given: Mapping[str, torch.Tensor], device: torch.device
+    model: Model,
+    names: Sequence[str],
+    given: Mapping[str, torch.Tensor],
+    device: torch.device,
+    batched: bool = False,
 ) -> tuple[torch.Tensor, torch.Tensor]:
-    """The mean and covariance of the logarithms of `names`: the model's, except where `given`."""
+    """The mean and covariance of the logarithms of `names`: the model's, except where `given`.
+
+    If `batched`, the given values are [chains, 1], and the moments get that first axis.
+    """
     mean, covariance = np.zeros(len(names)), np.zeros((len(names), len(names)))
     for population in model.variability:
         own = [j for j, name in enumerate(population.names) if name in names]
@@ -49,15 +52,17 @@ def moments(
                 np.log(population.median[own]),
                 population.log_cov[np.ix_(own, own)],
             )
-    mu, sigma = (torch.as_tensor(array, device=device) for array in (mean, covariance))
+    chains = max((len(v) for v in given.values() if v.ndim == 2 and batched), default=1)
+    mu = torch.as_tensor(mean, device=device).repeat(chains, 1)
+    sigma = torch.as_tensor(covariance, device=device).repeat(chains, 1, 1)
     for key, inside in all_moment_names(model).items():
         if key in given and set(inside) <= set(names):
             at = [names.index(name) for name in inside]
             if len(at) == 1:
-                mu[at[0]] = given[key].reshape(())
+                mu[:, at[0]] = given[key].flatten()
             else:
-                sigma[at[0], at[1]] = sigma[at[1], at[0]] = given[key].reshape(())
-    return mu, sigma
+                sigma[:, at[0], at[1]] = sigma[:, at[1], at[0]] = given[key].flatten()
+    return (mu, sigma) if batched else (mu[0], sigma[0])
 
 
 def root_of(covariance: torch.Tensor, names: Collection[str]) -> torch.Tensor:

@@ -50,3 +50,31 @@ class Likelihood(Protocol):
 
     def fault(self, values: Values, unit: int) -> str:
         """Why this unit is impossible under the values of the first chain."""
+
+
+class Integrated:
+    """The base of a likelihood that leaves the sampler no cell's values and no conjugate rates.
+
+    Among its values may be the moments of a population, which it integrates out.
+    """
+
+    used: set[str]
+
+    def __init__(self, units: int, device: torch.device) -> None:
+        self.units, self.device = units, device
+        self.rates: list[list[str]] = []
+        nothing = torch.zeros(0, units, dtype=torch.float64, device=device)
+        self.cells = CellValues((), (), nothing[:, :0], nothing)
+
+    def log_density(self, values: Values) -> torch.Tensor:
+        raise NotImplementedError
+
+    def review(self, values: Values, roughly: bool = False) -> bool:
+        """`roughly` asks for settings that suit a search from far away."""
+        return False
+
+    def statistics(self, values: Values, group: int) -> tuple[torch.Tensor, torch.Tensor]:
+        raise IndexError(group)
+
+    def fault(self, values: Values, unit: int) -> str:
+        return "the likelihood is not finite."

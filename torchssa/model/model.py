@@ -10,7 +10,7 @@ from torchssa.model.assembly import assemble
 from torchssa.model.conservation import conservation_laws
 from torchssa.model.errors import ModelError, unknown, within
 from torchssa.model.events import Event
-from torchssa.model.expression import Expr
+from torchssa.model.expression import Expr, symbol
 from torchssa.model.initial import Initial
 from torchssa.model.inputs import Transport
 from torchssa.model.priors import Prior
@@ -112,6 +112,20 @@ class Model:
             for name in given[section].keys() - before.keys() - model._used:
                 raise ModelError(unknown("name", name, getattr(self, section)))
         return model
+
+    @property
+    def formulas(self) -> list[Expr]:
+        """Every expression that the counts depend on: propensities, events, inputs and starts."""
+        return [
+            *(reaction.propensity for reaction in self.reactions),
+            *(
+                part
+                for event in self.events
+                for part in (event.trigger, *event.assignments.values())
+            ),
+            *(transport.signal for transport in self.transports),
+            *map(symbol, self.species),
+        ]
 
     def conservation_laws(self) -> list[dict[str, int]]:
         """The minimal sums of species that no reaction changes, as name -> whole weight.

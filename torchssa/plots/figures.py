@@ -18,10 +18,12 @@ def new_figure(width: float, height: float) -> Figure:
     return pyplot.figure(figsize=(width, height), layout="constrained")
 
 
-def panel_grid(count: int, columns: int = 5, height: float = 2.5) -> tuple[Figure, list[Axes]]:
+def panel_grid(
+    count: int, columns: int = 5, height: float = 2.5, width: float = 2.7
+) -> tuple[Figure, list[Axes]]:
     columns = min(count, columns)
     rows = -(-count // columns)
-    figure = new_figure(max(5.5, 1 + 2.7 * columns), 0.6 + height * rows)
+    figure = new_figure(max(5.5, 1 + width * columns), 0.6 + height * rows)
     panels = [figure.add_subplot(rows, columns, index + 1) for index in range(count)]
     for axes in panels:
         axes.spines[["top", "right"]].set_visible(False)

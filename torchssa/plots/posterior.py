@@ -7,9 +7,10 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from torchssa.data.summaries import band
-from torchssa.inference.posterior import Posterior
+from torchssa.inference.posterior import Observed, Posterior
 from torchssa.model import checks
 from torchssa.plots.figures import COLOUR, panel_grid
+from torchssa.plots.histograms import plot_histograms
 
 KINDS = ("marginals", "traces", "predictive")
 
@@ -19,7 +20,10 @@ _DEFAULT_SPECIES, _TRACE_POINTS, _TRACE_CHAINS, _PREDICTED_CELLS = 4, 1_000, 8, 
 def plot_posterior(posterior: Posterior, kind: str, names: str | Sequence[str] | None) -> Figure:
     chosen = [names] if isinstance(names, str) else list(names or [])
     if checks.choice(kind, "kind of plot", KINDS) == "predictive":
-        figure = _predictive(posterior, chosen)
+        if isinstance(posterior.observed, Observed):
+            figure = _predictive(posterior, posterior.observed, chosen)
+        else:
+            figure = plot_histograms(posterior, posterior.observed, chosen)
     else:
         draws = {name: posterior[name].cpu().numpy() for name in chosen or posterior}
         figure, panels = panel_grid(len(draws))
@@ -47,8 +51,7 @@ def _trace(axes: Axes, name: str, values: np.ndarray) -> None:
     axes.set(xlabel="draw", title=name)
 
 
-def _predictive(posterior: Posterior, species: list[str]) -> Figure:
-    observed = posterior.observed
+def _predictive(posterior: Posterior, observed: Observed, species: list[str]) -> Figure:
     moving = [name for name, counts in observed.counts.items() if counts.diff().any()]
     names = species or (moving or list(observed.counts))[:_DEFAULT_SPECIES]
     for name in names:

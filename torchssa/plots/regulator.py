@@ -68,7 +68,7 @@ def _kinetics(fit: RegulatorFit, genes: Sequence[str]) -> Figure:
     table, rows = fit.kinetics.loc[list(genes)], np.arange(len(genes))
     titles = {"B": "basal rate B", "S": "sensitivity S", "D": "decay rate D"}
     for axes, (rate, title) in zip(panels, titles.items(), strict=True):
-        colours = np.where(table["undetermined"].str.contains(rate), "0.65", COLOUR)
+        colours = np.where(table["undetermined"].str.contains(rate), "0.65", COLOUR).tolist()
         axes.hlines(rows, table[f"{rate}_lower"], table[f"{rate}_upper"], colours)
         axes.scatter(table[rate], rows, 20, colours)
         axes.set(xlabel=title, ylim=(len(genes) - 0.5, -0.5), yticks=[])

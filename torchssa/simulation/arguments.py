@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 import torch
 
+from torchssa.data.cohort import Stationary as Stationary
 from torchssa.model.errors import SimulationError, unknown
 from torchssa.model.model import Model
 
@@ -106,3 +107,20 @@ def recorded_names(model: Model, record: str | Iterable[str] | None) -> list[str
             "record is empty. Name the species to keep, or leave it out to keep all."
         )
     return names
+
+
+def stationary(initial: Any) -> tuple[bool, Any]:
+    """Whether `initial` asks for a stationary start, and any counts that it gives."""
+    if isinstance(initial, Stationary):
+        return True, dict(initial)
+    if isinstance(initial, str) and initial != "stationary":
+        raise SimulationError(
+            f'initial gives counts by name or is "stationary", not {initial!r:.60}.'
+        )
+    return (True, {}) if isinstance(initial, str) else (False, {} if initial is None else initial)
+
+
+def tolerance(value: Any) -> float:
+    if not isinstance(value, float) or not 1e-11 <= value <= 0.1:
+        raise SimulationError(f"tolerance must be a number from 1e-11 to 0.1, not {value!r}.")
+    return value

@@ -9,7 +9,8 @@ from pathlib import Path
 
 #: The hand-written code that ends up inside a kernel.
 _COMPILED = (
-    "arithmetic", "compiler", "cuda_kernel", "lanes", "layout", "lookup", "loop", "table_step",
+    "arithmetic", "compiler", "cuda_kernel", "lanes", "layout", "lookup", "loop",
+    "quads", "table_step",
 )  # fmt: skip
 
 

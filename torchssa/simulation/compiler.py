@@ -1,5 +1,6 @@
 """Kernels to self-contained object files, through Numba."""
 
+import importlib
 from collections.abc import Callable
 from typing import Any
 
@@ -11,6 +12,7 @@ from torchssa.simulation.native import ENTRY, target_machine
 
 _INT = numba.int64
 _INTS, _REALS = numba.types.CPointer(_INT), numba.types.CPointer(numba.float64)
+_HOOK = _INT(_INT, _REALS, _INT, _REALS, _INTS)
 
 
 def driver(lanes: int, traced: bool) -> bytes:
@@ -19,9 +21,21 @@ def driver(lanes: int, traced: bool) -> bytes:
 
 
 def hook(source: str, lanes: int) -> bytes:
+    return _object_file(cpu_lanes.entry(lanes, _module(source)), _HOOK)
+
+
+def formulas(source: str) -> bytes:
+    return _object_file(_module(source)["entry"], _HOOK)
+
+
+def routine(module: str, _: str) -> bytes:
+    return _object_file(importlib.import_module(module).entry, _INT(_INTS))
+
+
+def _module(source: str) -> dict[str, Any]:
     module: dict[str, Any] = {"__name__": "torchssa_kernel"}
     exec(source, module)  # our own printer wrote this, from row numbers alone
-    return _object_file(cpu_lanes.entry(lanes, module), _INT(_INT, _REALS, _INT, _REALS, _INTS))
+    return module
 
 
 def _object_file(function: Callable[..., int], signature: Any) -> bytes:

@@ -7,9 +7,11 @@ imports Numba, whose start-up alone takes longer than most simulations.
 import ctypes
 import functools
 import gc
+import hashlib
 import importlib
 import threading
 from collections.abc import Callable
+from pathlib import Path
 from typing import Any
 
 import llvmlite
@@ -69,6 +71,23 @@ def _address(kind: str, *arguments: Any) -> int:
 def hook(source: str, lanes: int) -> int:
     """The address of a model's compiled functions."""
     return _address("hook", source, lanes)
+
+
+def formulas(source: str) -> int:
+    """The address of the `entry` that `source` defines."""
+    return _address("formulas", source)
+
+
+@functools.cache
+def routine(module: str) -> Callable[[int], int]:
+    """The compiled `entry` of one of our modules, which takes the address of a table of integers.
+
+    It may call code in the modules beside it. The call releases the GIL.
+    """
+    folder = Path(__file__).parents[2].joinpath(*module.split(".")).parent
+    sources = b"".join(path.read_bytes() for path in sorted(folder.glob("*.py")))
+    address = _address("routine", module, hashlib.sha256(sources).hexdigest())
+    return ctypes.CFUNCTYPE(ctypes.c_int64, ctypes.c_void_p)(address)
 
 
 def driver(lanes: int, traced: bool) -> Callable[..., int]:

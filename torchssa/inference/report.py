@@ -1,0 +1,27 @@
+"""What a fit says of itself, besides its draws."""
+
+from dataclasses import dataclass, field
+
+
+@dataclass(frozen=True)
+class Report:
+    """`notes` say how the likelihood was worked out, and `doubts` why it may not be trusted."""
+
+    method: str = "paths"
+    approximate: bool = False
+    stationary: bool = False
+    notes: tuple[str, ...] = ()
+    doubts: tuple[str, ...] = ()
+    undetermined: tuple[str, ...] = ()
+    optimum: dict[str, float] = field(default_factory=dict)
+    #: For "fsp", the probability outside the projection at the optimum.
+    lost: float | None = None
+
+    def __post_init__(self) -> None:
+        for name in ("notes", "doubts", "undetermined"):
+            object.__setattr__(self, name, tuple(getattr(self, name)))
+
+    @property
+    def warnings(self) -> list[str]:
+        vague = f"The data do not determine {'; '.join(self.undetermined)}."
+        return [*self.doubts, *[vague] * bool(self.undetermined)]
