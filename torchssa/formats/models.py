@@ -7,7 +7,6 @@ from importlib import resources
 from pathlib import Path
 
 from torchssa.formats.files import read_text
-from torchssa.formats.signals import with_points
 from torchssa.model import checks
 from torchssa.model.errors import ModelError, unknown, within
 from torchssa.model.model import Model
@@ -72,6 +71,9 @@ def _read_toml(text: str, path: Path) -> Model:
         inputs = checks.table(sections.get("inputs", {}))
     for name, entry in inputs.items():
         if isinstance(entry, dict) and "file" in entry:
+            # Imported here, so that only a model that names a table needs pandas.
+            from torchssa.formats.signals import with_points
+
             with within(f"input {name!r}"):
                 inputs[name] = with_points(name, entry, path.parent)
     return Model(**{"name": path.stem} | sections)
