@@ -31,6 +31,10 @@ class MissingName(DataError, KeyError):
     __str__ = DataError.__str__
 
 
+class Stationary(dict[str, Any]):
+    """As `initial`: a stationary start, reached from these counts, which set conserved totals."""
+
+
 @dataclass(frozen=True)
 class Run:
     model: Model
@@ -40,6 +44,7 @@ class Run:
     max_events: int
     #: The names given through `parameters=` and `initial=` -> whether it was a value for each cell.
     given: Mapping[str, bool]
+    stationary: bool = False
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -101,6 +106,8 @@ class Cohort:
         values = {
             name: self.extrinsic[name][slice(None) if each else 0] for name, each in given.items()
         }
+        counts = {name: value for name, value in values.items() if name in self.model.species}
+        settled = Stationary(counts) if counts else "stationary"
         return {
             "model": self.model,
             "times": self.times,
@@ -108,7 +115,7 @@ class Cohort:
             "seed": self.seed,
             "device": self.run.device,
             "parameters": {n: v for n, v in values.items() if n in self.model.parameters},
-            "initial": {n: v for n, v in values.items() if n in self.model.species},
+            "initial": settled if self.run.stationary else counts,
             "record": self.species,
             "method": self.run.method,
             "max_events": self.run.max_events,

@@ -46,7 +46,7 @@ def simulate_paths(
     seed: int | None = None,
     device: str | torch.device = "cpu",
     parameters: Mapping[str, Any] | None = None,
-    initial: Mapping[str, Any] | None = None,
+    initial: Mapping[str, Any] | str | None = None,
     method: str = "auto",
     threads: int | None = None,
     max_events: float | None = None,
@@ -73,10 +73,8 @@ def simulate_paths(
     plan.execute(end, species, log, progress, traced=True)
 
     extrinsic = plan.extrinsic()
-    varying = {name for population in model.variability for name in population.names}
-    known = [
-        n for n, v in plan.given.items() if np.ndim(v) and n in model.parameters.keys() - varying
-    ]
+    shared = model.parameters.keys() - model.varying
+    known = [name for name, value in plan.given.items() if np.ndim(value) and name in shared]
     return Paths(
         times=log.rows[:, 0, 0].view(torch.float64).contiguous(),
         columns={name: log.rows[:, 0, j] for j, name in enumerate(model.species, 1)},

@@ -13,10 +13,13 @@ from torchssa.model.expression import Expr, symbol, walk
 from torchssa.model.initial import MAX_CHANGING_COUNT
 from torchssa.model.model import Model
 from torchssa.simulation import arguments, resources, schedule
-from torchssa.simulation.dynamics import dynamics_of
+from torchssa.simulation.dynamics import Dynamics, dynamics_of
 from torchssa.simulation.job import Engine, Job, Sink
-from torchssa.simulation.population import Value, cell_values
+from torchssa.simulation.population import Value, cell_values, placed
 from torchssa.simulation.program import program_of
+from torchssa.simulation.recording import Recording
+from torchssa.simulation.stationary import Values, stationary_values
+from torchssa.simulation.streams import key_of
 
 METHODS = ("auto", "generated", "table", "torch")
 DEFAULT_CELLS = 1_000
@@ -24,6 +27,8 @@ DEFAULT_CELLS = 1_000
 DEFAULT_MAX_EVENTS, DEFAULT_MAX_EVENTS_TORCH = 10**8, 10**6
 #: The largest network, in operations of one step, that gets the generated selector.
 MOST_GENERATED = 900
+#: Sets a burn-in's random streams apart from the run's.
+_BURN_IN = 0xB0121
 
 
 class Plan:
@@ -34,7 +39,8 @@ class Plan:
         method: str, threads: Any, max_events: Any,
     ) -> None:  # fmt: skip
         self.model = arguments.model(model)
-        self.given = arguments.given_values(model, parameters, initial)
+        self.stationary, counts = arguments.stationary(initial)
+        self.given = arguments.given_values(model, parameters, counts)
         self.cells = arguments.cohort_size(cells, self.given, DEFAULT_CELLS)
         self.seed = arguments.seed(seed)
         self.device = resources.usable_device(device)
@@ -43,15 +49,16 @@ class Plan:
         self.threads = arguments.whole(
             resources.cores() if threads is None else threads, "threads", 1, 4096
         )
-        if self.device.type != "cpu" or self.method == "torch":
-            self.threads = 1
-        self._own = {name for population in model.variability for name in population.names}
+        self._own = set(model.varying)
         self._own |= {name for name, start in model.initial.items() if start.distribution}
         self._own |= self.given.keys()
+        #: What the cells start from: `values`, after any burn-in.
+        self._starts: Values | None = None
 
     def require_memory(self, numbers: float, shape: str) -> None:
         """Refuse a result of this many `numbers` a cell if it cannot fit."""
-        size = 8 * self.cells * (numbers + 1 + 2 * len(self._own))
+        starts = len(self._own) + self.stationary * len(self.model.species)
+        size = 8 * self.cells * (numbers + 1 + 2 * starts)
         resources.require_memory(size, f"{self.cells:,} cells x {shape}", self.device)
 
     @functools.cached_property
@@ -67,11 +74,38 @@ class Plan:
         progress: bool | None,
         traced: bool = False,
     ) -> None:
+        if self._starts is None:
+            self._starts = self.values
+            if self.stationary:
+                advance = functools.partial(self._advance, progress=progress)
+                self._starts = stationary_values(self.model, self.values, advance)
         dynamics = dynamics_of(self.model, self.values, times[-1])
         job = Job(
-            dynamics, times, self.values, columns, self.seed, self.max_events, self.device, traced
+            dynamics, times, self._starts, columns, self.seed, self.max_events, self.device, traced
         )
-        schedule.run(job, _engine(job, self.method), sink, self.threads, progress)
+        self._run(job, self.method, sink, progress)
+
+    def _run(self, job: Job, method: str, sink: Sink, progress: bool | None) -> None:
+        threads = self.threads if job.device.type == "cpu" and method != "torch" else 1
+        schedule.run(job, _engine(job, method), sink, threads, progress)
+
+    def _advance(
+        self, dynamics: Dynamics, values: Values, span: float, stream: int, trial: int = 0,
+        progress: bool | None = None,
+    ) -> tuple[Values, Value]:  # fmt: skip
+        """A stretch of burn-in. A trial's few cells are quickest in a kernel on the CPU."""
+        model, device, method = dynamics.model, self.device, self.method
+        if trial:
+            device, progress = torch.device("cpu"), progress and None
+            method = choose_method(model, "auto" if method == "torch" else method, device)
+        names = [name for name in model.species if name in model.changing]
+        ends = Recording(model, names, trial or self.cells, 1, device)
+        seed = key_of([self.seed, _BURN_IN, stream]) % 2**64
+        job = Job(dynamics, np.array([span]), values, ends.columns, seed, self.max_events, device)
+        self._run(job, method, ends, progress)
+        card = device if device.type == "cuda" else None
+        counts = {symbol(n): placed(v[:, 0].double(), card) for n, v in ends.values.items()}
+        return {**values, **counts}, ends.events
 
     def extrinsic(self) -> dict[str, torch.Tensor]:
         """Each value that was given, or that differs between cells, as [cells]."""

@@ -20,7 +20,7 @@ def simulate(
     seed: int | None = None,
     device: str | torch.device = "cpu",
     parameters: Mapping[str, Any] | None = None,
-    initial: Mapping[str, Any] | None = None,
+    initial: Mapping[str, Any] | str | None = None,
     record: str | Iterable[str] | None = None,
     method: str = "auto",
     threads: int | None = None,
@@ -36,7 +36,8 @@ def simulate(
         seed: Fixes every cell. By default a fresh one, which the cohort keeps.
         device: Where to simulate, and where the result lives.
         parameters: Name -> a number, or one value for each cell. A varying name stops varying.
-        initial: The same for initial counts.
+        initial: The same for initial counts. Or "stationary": each cell starts from the stationary
+            distribution of its own reactions, as they are at time 0.
         record: The species and derived quantities to keep. By default all.
         method: "generated" or "table" forces that selector; "torch" uses tensor operations only.
         threads: CPU threads. By default all cores.
@@ -51,6 +52,8 @@ def simulate(
     plan.execute(grid, recording.columns, recording, progress)
 
     per_cell = {name: bool(value.ndim) for name, value in plan.given.items()}
-    run = Run(model, plan.seed, plan.method, str(plan.device), plan.max_events, per_cell)
+    run = Run(
+        model, plan.seed, plan.method, str(plan.device), plan.max_events, per_cell, plan.stationary
+    )
     axis = torch.tensor(grid, device=plan.device)
     return Cohort(axis, recording.values, recording.events, plan.extrinsic(), run)
