@@ -12,7 +12,7 @@ from timing import events_of, fastest, header, machine, row
 
 import torchssa as ts
 
-HOG1 = ts.load_model("hog1")
+HOG1, TIMES = ts.load_model("hog1"), np.linspace(0, 2000, 101)
 FIRST_RESULT = """
 import time, numpy as np, torch, torchssa as ts
 model, times = ts.load_model("hog1"), np.linspace(0, 2000, 101)
@@ -43,14 +43,20 @@ def rate(*arguments, repeats, **options):
 
 
 def hog1():
-    times = np.linspace(0, 2000, 101)
-    header("cells", "recorded", "kernel", "torch", "ratio", "CPU cores")
+    header("cells", "recorded", "kernel", "CPU cores")
     for cells, record in ((50_000, None), (1_000_000, None), (1_000_000, "STL1")):
-        kernel = rate(HOG1, times, cells, record=record, repeats=5, device="cuda")
-        tensors = rate(HOG1, times, cells, record=record, repeats=1, device="cuda", method="torch")
-        cpu = rate(HOG1, times, cells, record=record, repeats=2)
-        figures = f"{kernel:.2e}", f"{tensors:.2e}", f"{kernel / tensors:.0f}", f"{cpu:.2e}"
-        row(f"{cells:,}", record or "all", *figures)
+        kernel = rate(HOG1, TIMES, cells, record=record, repeats=5, device="cuda")
+        cpu = rate(HOG1, TIMES, cells, record=record, repeats=2)
+        row(f"{cells:,}", record or "all", f"{kernel:.2e}", f"{cpu:.2e}")
+
+
+def beside_torch():
+    """The slowest table by far: `method="torch"` takes half a minute for the smaller cohort."""
+    header("cells", "kernel", "torch", "ratio")
+    for cells in (50_000, 1_000_000):
+        kernel = rate(HOG1, TIMES, cells, repeats=5, device="cuda")
+        tensors = rate(HOG1, TIMES, cells, repeats=1, device="cuda", method="torch")
+        row(f"{cells:,}", f"{kernel:.2e}", f"{tensors:.2e}", f"{kernel / tensors:.0f}")
 
 
 def others():
@@ -78,7 +84,7 @@ def first_result():
 def main():
     print(torch.cuda.get_device_name())
     machine()
-    for table in (hog1, others, first_result):
+    for table in (hog1, others, first_result, beside_torch):
         table()
         print()
 
