@@ -43,7 +43,10 @@ def compare_histograms(
     options = {"seed": posterior.seed} | (
         {"initial": "stationary"} if posterior.report.stationary else {}
     )
-    settings, found = cell_settings(posterior.model, posterior.draws, _CELLS, options), []
+    settings, found = (
+        cell_settings(posterior.model, posterior.predictive_draws, _CELLS, options),
+        [],
+    )
     for condition in np.unique(units[shown, 0]).astype(int):
         own = shown[units[shown, 0] == condition]
         simulated = simulated_rows(

@@ -124,6 +124,16 @@ class Posterior:
     def converged(self) -> bool:
         return not (self.report.doubts if self.sampler == "map" else self._complaint)
 
+    @property
+    def predictive_draws(self) -> Mapping[str, torch.Tensor]:
+        """A Gaussian's draws fall off any curved ridge, so such a fit predicts from its optimum."""
+        if self.sampler != "map" and self.method != "simulation":
+            return self.draws
+        return {
+            name: torch.tensor([[value]], dtype=torch.float64)
+            for name, value in self.optimum.items()
+        }
+
     def predict(
         self, times: Any, cells: int | None = None, *, homogenise: bool = False, **options: Any
     ) -> Cohort:
@@ -133,24 +143,21 @@ class Posterior:
         variability. The other keywords are those of `simulate`.
         """
         return prediction.predict(
-            self.model, self.draws, times, cells, homogenise, self._started(options)
+            self.model, self.predictive_draws, times, cells, homogenise, self._started(options)
         )
 
     def variance(self, times: Any, cells: int = 20_000, **options: Any) -> pd.DataFrame:
         """By species and time: the mean, and the variance split into intrinsic and extrinsic."""
         return prediction.split_variance(
-            self.model, self.draws, times, cells, self._started(options)
+            self.model, self.predictive_draws, times, cells, self._started(options)
         )
 
-    def log_likelihood(self, data: Data, draws: int | None = None, **options: Any) -> torch.Tensor:
-        """The log predictive density of new cells, each averaged over evenly spaced `draws`: by
-        default 100. A fit by "map" or by simulation gives the log likelihood at its optimum."""
-        flat = {name: values.flatten() for name, values in self.draws.items()}
+    def log_likelihood(self, data: Data, draws: int = 100, **options: Any) -> torch.Tensor:
+        """The log predictive density of new cells, each averaged over evenly spaced `draws`."""
+        flat = {name: values.flatten() for name, values in self.predictive_draws.items()}
         total = len(next(iter(flat.values())))
-        picks = np.linspace(0, total - 1, min(draws or 100, total)).astype(int)
-        points: list[Mapping[str, Any]] = [{n: v[pick] for n, v in flat.items()} for pick in picks]
-        if draws is None and (self.sampler == "map" or self.method == "simulation"):
-            points = [self.optimum]
+        picks = np.linspace(0, total - 1, min(draws, total)).astype(int)
+        points = [{name: values[pick] for name, values in flat.items()} for pick in picks]
         if type(data) is type(self.observed):
             options = {"method": self.method, "seed": self.seed} | options
         found = [
