@@ -40,7 +40,9 @@ def fit(
         Path | None, typer.Option(help="Write draws to .nc, or the summary to .csv.")
     ] = None,
     plot: Plot = None,
-    plot_kind: Annotated[str, typer.Option(help="marginals, traces or predictive.")] = "marginals",
+    plot_kind: Annotated[
+        str, typer.Option(help="marginals, traces, predictive or cells.")
+    ] = "marginals",
     kind: Annotated[
         str | None, typer.Option(help="snapshots, traces or paths; by default guessed.")
     ] = None,
@@ -53,6 +55,8 @@ def fit(
     thin: Annotated[int, typer.Option(help="Iterations for each draw.")] = 1,
     start: Annotated[list[str] | None, typer.Option(help="Starting values, as k=2,R=50.")] = None,
     sampler: Annotated[str, typer.Option(help="adaptive, map or batmh.")] = "adaptive",
+    particles: Annotated[int | None, typer.Option(help="For each cell of traces.")] = None,
+    checkpoint: Annotated[Path | None, typer.Option(help="Save to it, and resume from it.")] = None,
     seed: Seed = None,
     device: Device = "cpu",
     progress: Progress = None,
@@ -69,7 +73,7 @@ def fit(
 ) -> None:
     """Infer rates and cell-to-cell variability, and show the posterior's summary."""
     check_outputs(out, plot)
-    check_choice(plot_kind, ("marginals", "traces", "predictive"), "--plot-kind")
+    check_choice(plot_kind, ("marginals", "traces", "predictive", "cells"), "--plot-kind")
     check_choice(kind or "paths", ("snapshots", "traces", "paths"), "--kind")
     model = ts.load_model(
         source, system_size=system_size, boundary=names(boundary), combinatorial=combinatorial
@@ -89,6 +93,8 @@ def fit(
         method=method,
         initial=initial,
         restarts=restarts,
+        particles=particles,
+        checkpoint=checkpoint,
         chains=chains,
         draws=draws,
         warmup=warmup,

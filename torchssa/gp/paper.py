@@ -14,7 +14,7 @@ from torchssa.gp.integrals import response_with_response
 from torchssa.gp.laplace import factor
 from torchssa.gp.noise import HALF_LOG_2PI
 from torchssa.gp.warps import AsinhWarp, LogWarp, TanhWarp, Warp
-from torchssa.inference.optimise import minimise, value_and_gradient
+from torchssa.likelihoods.optimise import minimise, value_and_gradient
 
 WARPS: dict[str, type[Warp]] = {
     "GP": Warp,

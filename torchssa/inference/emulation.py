@@ -14,10 +14,10 @@ import torch
 from torch import Tensor
 
 from torchssa.inference.coordinates import Coordinates
-from torchssa.inference.optimise import value_and_gradient
 from torchssa.inference.optimum import Optimum, curvature, laplace, prior_energy
 from torchssa.inference.prediction import cell_settings
 from torchssa.likelihoods.measured import Measured
+from torchssa.likelihoods.optimise import value_and_gradient
 from torchssa.likelihoods.protocol import Integrated, Values
 from torchssa.likelihoods.smoothed import simulated_rows
 from torchssa.likelihoods.summaries import groups_of

@@ -1,19 +1,22 @@
 """`fit`: from a model and data to a `Posterior`."""
 
+import os
 import warnings
 from collections.abc import Callable, Iterable, Mapping
+from pathlib import Path
 from typing import Any
 
 import torch
 
-from torchssa.data.measurements import Snapshots
+from torchssa.data.measurements import Snapshots, Traces
 from torchssa.data.paths import Paths
 from torchssa.inference.fit_paths import fit_paths
 from torchssa.inference.fit_snapshots import fit_snapshots
+from torchssa.inference.fit_traces import fit_traces
 from torchssa.inference.posterior import Posterior
 from torchssa.inference.settings import Settings
 from torchssa.inference.threads import one_thread
-from torchssa.likelihoods.log_likelihood import Data, checked_method, refuse_stationary_paths
+from torchssa.likelihoods.log_likelihood import Data, check_stationary, checked_method
 from torchssa.model import checks
 from torchssa.model.errors import ModelError
 from torchssa.model.model import Model
@@ -23,6 +26,7 @@ from torchssa.simulation import arguments, resources
 _FITTERS: dict[type, tuple[Callable[..., Posterior], tuple[str, ...]]] = {
     Paths: (fit_paths, ("adaptive", "batmh", "map")),
     Snapshots: (fit_snapshots, ("adaptive", "map")),
+    Traces: (fit_traces, ("adaptive", "map")),
 }
 
 
@@ -40,6 +44,8 @@ def fit(
     thin: int = 1,
     start: Mapping[str, Any] | None = None,
     restarts: int = 4,
+    particles: int | None = None,
+    checkpoint: str | os.PathLike[str] | None = None,
     seed: int | None = None,
     device: str | torch.device = "cpu",
     progress: bool | None = None,
@@ -58,6 +64,8 @@ def fit(
         thin: Iterations for each draw that is kept.
         start: Name -> where to start. By default the model's values, dispersed.
         restarts: Starts in each round of the optimiser.
+        particles: For each cell. By default the variance of the filter's estimate decides.
+        checkpoint: For traces, a file that the fit is saved to each minute, and resumed from.
     """
     method = checked_method(data, method)
     fitter, samplers = _FITTERS[type(data)]
@@ -66,7 +74,7 @@ def fit(
         raise ModelError(
             "a fit takes its initial counts from the model: use model.replace(species=)."
         )
-    refuse_stationary_paths(stationary and isinstance(data, Paths))
+    check_stationary(data, stationary)
     settings = Settings(
         method,
         checks.choice(sampler, "sampler", samplers),
@@ -80,7 +88,12 @@ def fit(
         arguments.seed(seed),
         resources.usable_device(device),
         progress,
+        None if particles is None else arguments.whole(particles, "particles"),
+        None if checkpoint is None else Path(checkpoint).expanduser(),
+        seed is not None,
     )
+    if (particles or checkpoint) and not isinstance(data, Traces):
+        raise ModelError("particles= and checkpoint= are for traces.")
     # The compiled likelihoods run threads of their own.
     with torch.no_grad(), one_thread(not isinstance(data, Paths)):
         posterior = fitter(arguments.model(model), data, unknown, settings)

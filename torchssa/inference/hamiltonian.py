@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 
 from torchssa.inference.metric import Metric
-from torchssa.inference.optimise import value_and_gradient
+from torchssa.likelihoods.optimise import value_and_gradient
 
 #: Points [problems, chains, coordinates] -> minus their log density, and what to record of them.
 Energy = Callable[[Tensor], tuple[Tensor, Tensor]]

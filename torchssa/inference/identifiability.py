@@ -1,9 +1,13 @@
 """Naming the combinations of unknowns that the data do not determine."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from itertools import combinations, islice
 
 import numpy as np
+import torch
+
+from torchssa.inference.coordinates import Coordinates
+from torchssa.inference.optimum import curvature, prior_energy
 
 #: With less information than this, a 95% interval spans more than a factor of 50.
 _LEAST_INFORMATION, _LEAST_SHARE, _MOST_TRIED = 1.0, 0.15, 5_000
@@ -22,6 +26,18 @@ def undetermined(information: np.ndarray, labels: Sequence[str]) -> tuple[str, .
     ]
     sparsest = min(bases or [flat], key=lambda basis: np.sqrt(_scaled(basis)).sum())
     return tuple(_phrase(direction, labels) for direction in sparsest)
+
+
+def undetermined_by_draws(
+    coordinates: Coordinates, draws: Mapping[str, torch.Tensor]
+) -> tuple[str, ...]:
+    """The same from the posterior's covariance, less what the priors of means and rates explain."""
+    values = torch.stack([draws[name].flatten() for name in coordinates.names], 1)
+    free = coordinates.unconstrained(values) / coordinates.scale
+    prior = curvature(prior_energy(coordinates), free.median(0, keepdim=True).values).diagonal()
+    prior = prior.masked_fill(prior.new_tensor(coordinates.spreads).bool(), 0)
+    covariance = free.T.cov().view(len(prior), -1) + 1e-12 * torch.eye(len(prior)).to(prior)
+    return undetermined((covariance.inverse() - prior.diag()).cpu().numpy(), coordinates.labels)
 
 
 def _scaled(directions: np.ndarray) -> np.ndarray:

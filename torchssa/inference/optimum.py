@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 
 from torchssa.inference.coordinates import Coordinates
-from torchssa.inference.optimise import Minima, minimise, value_and_gradient
+from torchssa.likelihoods.optimise import Minima, minimise, value_and_gradient
 from torchssa.likelihoods.protocol import Integrated
 from torchssa.model.errors import DataError
 

@@ -16,6 +16,7 @@ import torch
 from torchssa.data.cohort import Cohort, MissingName
 from torchssa.data.measurements import Measurements
 from torchssa.inference import diagnostics, prediction
+from torchssa.inference.hidden import hidden_table
 from torchssa.inference.report import Report
 from torchssa.likelihoods.log_likelihood import Data, log_likelihood
 from torchssa.model.errors import unknown
@@ -147,10 +148,18 @@ class Posterior:
         )
 
     def variance(self, times: Any, cells: int = 20_000, **options: Any) -> pd.DataFrame:
-        """By species and time: the mean, and the variance split into intrinsic and extrinsic."""
+        """By species and time: the mean, and the variance split into intrinsic and extrinsic.
+
+        Each observation has rows too, as `measured:NAME`, with the part that `measurement` adds.
+        """
         return prediction.split_variance(
             self.model, self.predictive_draws, times, cells, self._started(options)
         )
+
+    def hidden(self, cells: Sequence[str] | None = None, level: float = 0.9) -> pd.DataFrame:
+        """For traces, rows of cell, time, name, median, lower, upper: each species' count, and
+        as `fitted:NAME` each measurement without its noise."""
+        return hidden_table(self, cells, level)
 
     def log_likelihood(self, data: Data, draws: int = 100, **options: Any) -> torch.Tensor:
         """The log predictive density of new cells, each averaged over evenly spaced `draws`."""
@@ -186,7 +195,7 @@ class Posterior:
         )
 
     def plot(self, kind: str = "marginals", names: str | Sequence[str] | None = None) -> Figure:
-        """The "marginals" or "traces" of unknowns, or the "predictive" check of species."""
+        """The "marginals" or "traces" of unknowns, the "predictive" check, or fitted "cells"."""
         from torchssa.plots.posterior import plot_posterior
 
         return plot_posterior(self, kind, names)

@@ -91,16 +91,28 @@ def split_variance(
     settings = cell_settings(model, means, arguments.whole(cells, "cells", 2), options)
     first = simulate(model, times, cells, **settings)
     second = simulate(model, times, cells, **settings | {"seed": settings["seed"] ^ 1})
+    # Each name in both twins, and in the first again with other noise.
+    sets = {name: [first[name], second[name], first[name]] for name in first}
+    if model.observations and options.get("record") is None:
+        seen = [
+            twin.observe(settings["seed"] + turn)
+            for turn, twin in enumerate((first, second, first))
+        ]
+        for name in model.observations:
+            sets[f"measured:{name}"] = [
+                torch.tensor(table[name].to_numpy()).view(cells, -1) for table in seen
+            ]
     tables = {}
-    for name in first:
-        a, b = (twin[name].double().cpu() for twin in (first, second))
-        total, intrinsic = (a.var(0) + b.var(0)) / 2, (a - b).var(0) / 2
+    for name, own in sets.items():
+        a, b, again = (values.double().cpu() for values in own)
+        total, within, noise = (a.var(0) + b.var(0)) / 2, (a - b).var(0) / 2, (a - again).var(0) / 2
         columns = {
             "mean": (a + b).mean(0) / 2,
             "total": total,
-            "intrinsic": intrinsic,
-            "extrinsic": total - intrinsic,
+            "intrinsic": within - noise,
+            "extrinsic": total - within,
         }
+        columns |= {"measurement": noise} if model.observations else {}
         tables[name] = pd.DataFrame(
             {k: v.numpy() for k, v in columns.items()}, first.times.cpu().numpy()
         )

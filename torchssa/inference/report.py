@@ -16,9 +16,12 @@ class Report:
     optimum: dict[str, float] = field(default_factory=dict)
     #: For "fsp", the probability outside the projection at the optimum.
     lost: float | None = None
+    particles: int | None = None
+    #: For traces, the draws at which the cells' own values were kept.
+    kept: tuple[int, ...] = ()
 
     def __post_init__(self) -> None:
-        for name in ("notes", "doubts", "undetermined"):
+        for name in ("notes", "doubts", "undetermined", "kept"):
             object.__setattr__(self, name, tuple(getattr(self, name)))
 
     @property

@@ -50,6 +50,8 @@ def run_chains(
             with torch.inference_mode():
                 more = sampler.run(0, max(4, rows.shape[1] // 2), thin, settings.progress)
             rows, cells = torch.cat([rows, more[0]], 1), torch.cat([cells, more[1]], 1)
-            cells = cells[:, :: 1 + (cells.numel() > MAX_CELL_VALUES)]
+            if cells.numel() > MAX_CELL_VALUES:
+                cells, sampler.kept = cells[:, ::2], sampler.kept[::2]
         draws, warmup = 2 * draws, 2 * warmup
+        sampler.forget()
     return posterior

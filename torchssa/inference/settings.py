@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
 import torch
@@ -23,3 +24,7 @@ class Settings:
     seed: int
     device: torch.device
     progress: bool | None
+    particles: int | None
+    checkpoint: Path | None
+    #: Whether the seed was given.
+    seeded: bool

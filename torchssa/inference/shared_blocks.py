@@ -1,6 +1,5 @@
 """Blocks that update the unknowns that all cells share."""
 
-import itertools
 from typing import Protocol
 
 import torch
@@ -68,13 +67,14 @@ class SharedSteps:
         guess: tuple[torch.Tensor, torch.Tensor] | None = None,
     ) -> None:
         self._priors, self._walk = priors, Walk(len(state.names), state.fit)
-        self._turns, self._fresh_rate = itertools.count(), 1.0 if guess else None
+        self._turns, self._fresh_rate = 0, 1.0 if guess else None
         if guess:
             self._walk.begin_with(*guess)
 
     def step(self, state: State, gain: float) -> None:
         now = self._priors.unconstrained(state.shared)
-        if next(self._turns) % 5 == 0 or (self._fresh_rate or 0) < 0.35:
+        self._turns += 1
+        if self._turns % 5 == 1 or (self._fresh_rate or 0) < 0.35:
             accepted = self._try(state, now, self._walk.propose(state, now), 0.0)
             self._walk.learn(now, accepted, gain)
         elif gain:

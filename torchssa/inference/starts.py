@@ -126,7 +126,7 @@ def _make_possible(state: State, loose: list[bool], problem: Problem) -> None:
             chain = int(stuck.sum(1).argmin())
             units = stuck[chain].nonzero()
             raise DataError(
-                f"{len(units):,} path(s) are impossible at every start that was tried. First, "
+                f"{len(units):,} cell(s) are impossible at every start that was tried. First, "
                 + state.likelihood.fault(first, int(units[0]))
             )
         reach = 1 + attempt / 20

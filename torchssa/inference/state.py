@@ -5,7 +5,7 @@ from typing import NamedTuple, Protocol
 
 import torch
 
-from torchssa.likelihoods.protocol import Likelihood, Values
+from torchssa.likelihoods.protocol import SEEDS, Likelihood, Values, fresh_seeds
 
 
 class Moments(NamedTuple):
@@ -19,6 +19,8 @@ class Moments(NamedTuple):
     def log_density(self, cells: torch.Tensor) -> torch.Tensor:
         """Each cell's log-normal density, [chains, cells], less `log_volume` and a constant."""
         logs = cells.log()
+        if not cells.shape[1]:
+            return logs.sum(1)
         centred = (logs - self.mean[..., None])[:, :, None].unbind(1)
         # A batched matrix product is several times slower at these sizes.
         columns = self.whiten[..., None].unbind(2)
@@ -44,6 +46,8 @@ class State:
         cells: [chains, cell names, cells]. A count is held as the real number that rounds to it.
         moments: The population of the logarithms of `cells`.
         fit: Each cell's log likelihood, [chains, cells].
+        seeds: For a noisy likelihood, those that gave `fit`. A cell's step renews its own. A step
+            of a whole chain renews about one cell's, so the rest of the noise largely cancels.
     """
 
     moments: Moments
@@ -58,9 +62,10 @@ class State:
         covariance: torch.Tensor,
         generator: torch.Generator,
     ) -> None:
-        self.likelihood, self.names, self._generator = likelihood, list(names), generator
+        self.likelihood, self.names, self.generator = likelihood, list(names), generator
         self.shared, self.cells, self.chains = shared, cells, len(shared)
         self._identity = torch.eye(mean.shape[1], dtype=mean.dtype, device=mean.device)
+        self.seeds = self._fresh_seeds()
         self.set_population(self.population(mean, covariance))
         self.review()
 
@@ -73,12 +78,26 @@ class State:
             self.cells if cells is None else cells,
         )
         names = [*self.names, *self.likelihood.cells.names]
-        return dict(zip(names, [*shared[..., None].unbind(1), *cells.unbind(1)], strict=True))
+        found = dict(zip(names, [*shared[..., None].unbind(1), *cells.unbind(1)], strict=True))
+        return found if self.seeds is None else found | {SEEDS: self.seeds}
 
     def log_likelihood(
-        self, shared: torch.Tensor | None = None, cells: torch.Tensor | None = None
+        self,
+        shared: torch.Tensor | None = None,
+        cells: torch.Tensor | None = None,
+        seeds: torch.Tensor | None = None,
     ) -> torch.Tensor:
-        return self.likelihood.log_density(self.values(shared, cells)).expand(self.chains, -1)
+        values = self.values(shared, cells)
+        found = self.likelihood.log_density(values if seeds is None else {**values, SEEDS: seeds})
+        return found.expand(self.chains, -1)
+
+    def _fresh_seeds(self) -> torch.Tensor | None:
+        shape = self.chains, self.likelihood.units
+        return fresh_seeds(shape, self.generator) if self.likelihood.noisy else None
+
+    def _take_seeds(self, accepted: torch.Tensor, seeds: torch.Tensor | None) -> None:
+        if seeds is not None and self.seeds is not None:
+            self.seeds = torch.where(accepted, seeds, self.seeds)
 
     def review(self) -> None:
         self.likelihood.review(self.values())
@@ -111,13 +130,14 @@ class State:
         before, after = self.cell_prior(), self.moments.log_density(cells)
         ratio = after - before if correction is None else after - before + correction
         if not same_fit:
-            fit = self.log_likelihood(cells=cells)
+            fit = self.log_likelihood(cells=cells, seeds=(seeds := self._fresh_seeds()))
             ratio = ratio.add_(fit).sub_(self.fit)
         accepted = self.accepts(ratio)
         self.cells = torch.where(accepted[:, None], cells, self.cells)
         self._prior = torch.where(accepted, after, before)
         if not same_fit:
             self.fit = torch.where(accepted, fit, self.fit)
+            self._take_seeds(accepted, seeds)
         return accepted
 
     def try_rate(self, index: int, steps: torch.Tensor) -> torch.Tensor:
@@ -130,8 +150,11 @@ class State:
         self, shared: torch.Tensor, ratio: torch.Tensor, cells: torch.Tensor | None = None
     ) -> torch.Tensor:
         """Accept or reject for each whole chain. `ratio` holds all but the likelihood's part."""
-        fit = self.log_likelihood(shared, cells)
+        if (seeds := self._fresh_seeds()) is not None and self.seeds is not None:
+            seeds = seeds.where(self.uniform(*seeds.shape) < 1 / seeds.shape[1], self.seeds)
+        fit = self.log_likelihood(shared, cells, seeds)
         accepted = self.accepts((fit - self.fit).sum(1) + ratio)
+        self._take_seeds(accepted[:, None], seeds)
         self.shared = torch.where(accepted[:, None], shared, self.shared)
         self.fit = torch.where(accepted[:, None], fit, self.fit)
         if cells is not None:
@@ -152,11 +175,11 @@ class State:
         return self.uniform(*log_ratio.shape).log_() < log_ratio
 
     def uniform(self, *shape: int) -> torch.Tensor:
-        return self.shared.new_empty(shape).uniform_(generator=self._generator)
+        return self.shared.new_empty(shape).uniform_(generator=self.generator)
 
     def normal(self, *shape: int) -> torch.Tensor:
-        return self.shared.new_empty(shape).normal_(generator=self._generator)
+        return self.shared.new_empty(shape).normal_(generator=self.generator)
 
     def gamma(self, shape: torch.Tensor) -> torch.Tensor:
         # What torch.distributions.Gamma calls, but with a generator of our own.
-        return torch._standard_gamma(shape.contiguous(), generator=self._generator)
+        return torch._standard_gamma(shape.contiguous(), generator=self.generator)

@@ -8,7 +8,7 @@ from typing import Any
 
 import torch
 
-from torchssa.data.measurements import Snapshots
+from torchssa.data.measurements import Snapshots, Traces
 from torchssa.data.paths import Paths
 from torchssa.likelihoods.integrated_paths import paths_log_density
 from torchssa.likelihoods.master.equation import MOST_WORK
@@ -16,14 +16,16 @@ from torchssa.likelihoods.master.space import OutOfReach
 from torchssa.likelihoods.measured import Measured
 from torchssa.likelihoods.smoothed import smoothed_log_density
 from torchssa.likelihoods.snapshots import TOLERANCE, SnapshotLikelihood
+from torchssa.likelihoods.traces.marginal import traces_log_density
+from torchssa.likelihoods.traces.particle import PARTICLES
 from torchssa.likelihoods.values import given_tensors, with_moments
 from torchssa.model import checks
 from torchssa.model.errors import DataError, ModelError
 from torchssa.model.model import Model
 from torchssa.simulation import arguments, resources
 
-Data = Paths | Snapshots
-METHODS = {Paths: ("paths",), Snapshots: ("fsp", "simulation")}
+Data = Paths | Snapshots | Traces
+METHODS = {Paths: ("paths",), Snapshots: ("fsp", "simulation"), Traces: ("particle", "lna")}
 
 #: Past this much work in a step of the master equation, simulation is far quicker.
 _WORTH_SOLVING = 2e8
@@ -36,7 +38,7 @@ _prepared: weakref.WeakKeyDictionary[Snapshots, tuple[Any, SnapshotLikelihood]] 
 
 def checked_method(data: Any, method: str) -> str:
     if type(data) not in METHODS:
-        raise DataError(f"expected paths or snapshots, as their readers give, not {data!r:.80}.")
+        raise DataError(f"expected paths, snapshots or traces, not {data!r:.80}.")
     return checks.choice(
         method, f"method for {type(data).__name__.lower()}", ("auto", *METHODS[type(data)])
     )
@@ -51,17 +53,20 @@ def log_likelihood(
     per_cell: bool = False,
     method: str = "auto",
     tolerance: float = TOLERANCE,
+    particles: int = PARTICLES,
     seed: int | None = None,
     device: str | torch.device | None = None,
 ) -> torch.Tensor:
     """The log density of the data, with whatever varies between cells integrated out.
 
     Args:
-        parameters: Name -> a number, or for paths one value for each cell; tensors carry gradients.
+        parameters: Name -> a number or, but for snapshots one for each cell; tensors carry gradients.
             A varying name stops varying. `mu[a]` and `Sigma[a,b]` set a population's log moments.
         initial: The same for initial counts, or "stationary".
         per_cell: Return [cells], and not their sum.
         method: For snapshots, "fsp" or "simulation". By default the first, if it is within reach.
+            For traces, "particle", which is the default, or "lna".
+        particles: For "particle", their number in each cell.
         tolerance: For "fsp", the most probability that may be lost, and the error for each cell.
         seed: For a method that simulates.
         device: By default where the data are.
@@ -69,18 +74,22 @@ def log_likelihood(
     method, model = checked_method(data, method), arguments.model(model)
     device = data.times.device if device is None else resources.usable_device(device)
     stationary, counts = arguments.stationary(initial)
-    if isinstance(data, Paths):
-        refuse_stationary_paths(stationary)
+    check_stationary(data, stationary)
+    if not isinstance(data, Snapshots):
         given = given_tensors(model, data.cells, parameters or {}, counts, device)
-        found = paths_log_density(model, data, given, device)
+        if isinstance(data, Paths):
+            found = paths_log_density(model, data, given, device)
+        else:
+            options = arguments.whole(particles, "particles"), arguments.seed(seed), device
+            found = traces_log_density(model, Measured(model, data, given), given, method, *options)
         return found if per_cell else found.sum()
 
     given = given_tensors(model, 1, parameters or {}, counts, torch.device("cpu"))
     if method != "simulation":
         try:
             work = MOST_WORK if method == "fsp" else _WORTH_SOLVING
-            settings = tuple(given), stationary, arguments.tolerance(tolerance), work
-            return _solved(model, data, settings, given, per_cell).to(device)
+            kept = tuple(given), stationary, arguments.tolerance(tolerance), work
+            return _solved(model, data, kept, given, per_cell).to(device)
         except OutOfReach as reason:
             if method == "fsp":
                 raise
@@ -90,7 +99,7 @@ def log_likelihood(
     if torch.is_grad_enabled() and any(value.requires_grad for value in given.values()):
         raise ModelError("a likelihood from simulated cells has no gradient. Use ts.fit.")
     numbers = {name: float(value) for name, value in given.items()}
-    options = {
+    settings = {
         "parameters": {name: v for name, v in numbers.items() if name in model.parameters},
         "initial": initial
         if stationary
@@ -98,14 +107,19 @@ def log_likelihood(
         "seed": arguments.seed(seed),
         "device": device,
     }
-    found = smoothed_log_density(with_moments(model, given), Measured(model, data, given), options)
+    found = smoothed_log_density(with_moments(model, given), Measured(model, data, given), settings)
     return (found if per_cell else found.sum()).to(device)
 
 
-def refuse_stationary_paths(stationary: bool) -> None:
-    if stationary:
+def check_stationary(data: Data, stationary: bool) -> None:
+    if stationary and isinstance(data, Paths):
         raise ModelError(
             "a path's likelihood is given its first row, so it takes no stationary start."
+        )
+    if stationary and isinstance(data, Traces):
+        raise ModelError(
+            "traces take no stationary start. Give the model random initial counts, or add to "
+            "the data's times, and to any switch, long enough for the cells to settle."
         )
 
 

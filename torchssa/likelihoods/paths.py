@@ -37,6 +37,8 @@ from torchssa.model.model import Model
 class PathLikelihood:
     """The `shared` and `varying` names are free; the rest are the model's."""
 
+    noisy = False
+
     def __init__(
         self,
         model: Model,

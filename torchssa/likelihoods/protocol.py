@@ -1,6 +1,6 @@
 """All that the sampler knows of a likelihood."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Protocol
 
@@ -8,6 +8,13 @@ import torch
 
 #: Name -> [chains, 1] for a value that cells share, or [chains, units] for each cell's own.
 Values = Mapping[str, torch.Tensor]
+
+#: Among the values of a `noisy` likelihood: whole numbers [chains, units] that fix its estimate.
+SEEDS = "#seeds"
+
+
+def fresh_seeds(shape: Sequence[int], generator: torch.Generator) -> torch.Tensor:
+    return torch.randint(2**62, tuple(shape), generator=generator, device=generator.device)
 
 
 @dataclass(frozen=True)
@@ -30,6 +37,8 @@ class Likelihood(Protocol):
     units: int
     device: torch.device
     cells: CellValues
+    #: Whether the density is an unbiased estimate, made from `SEEDS`.
+    noisy: bool
     #: The names that the density depends on.
     used: set[str]
     #: Groups of shared names on which, given all else, the log density is a sum of terms
@@ -59,6 +68,7 @@ class Integrated:
     """
 
     used: set[str]
+    noisy = False
 
     def __init__(self, units: int, device: torch.device) -> None:
         self.units, self.device = units, device

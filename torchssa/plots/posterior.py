@@ -6,24 +6,34 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
+from torchssa.data.measurements import Traces
 from torchssa.data.summaries import band
 from torchssa.inference.posterior import Observed, Posterior
 from torchssa.model import checks
+from torchssa.model.errors import DataError
 from torchssa.plots.figures import COLOUR, panel_grid
 from torchssa.plots.histograms import plot_histograms
+from torchssa.plots.traces import plot_cells, plot_trace_check
 
-KINDS = ("marginals", "traces", "predictive")
+KINDS = ("marginals", "traces", "predictive", "cells")
 
 _DEFAULT_SPECIES, _TRACE_POINTS, _TRACE_CHAINS, _PREDICTED_CELLS = 4, 1_000, 8, 4_000
 
 
 def plot_posterior(posterior: Posterior, kind: str, names: str | Sequence[str] | None) -> Figure:
     chosen = [names] if isinstance(names, str) else list(names or [])
-    if checks.choice(kind, "kind of plot", KINDS) == "predictive":
-        if isinstance(posterior.observed, Observed):
-            figure = _predictive(posterior, posterior.observed, chosen)
+    observed = posterior.observed
+    if checks.choice(kind, "kind of plot", KINDS) == "cells":
+        if not isinstance(observed, Traces):
+            raise DataError("only a fit of traces has cells to plot.")
+        figure = plot_cells(posterior, observed, chosen)
+    elif kind == "predictive":
+        if isinstance(observed, Observed):
+            figure = _predictive(posterior, observed, chosen)
+        elif isinstance(observed, Traces):
+            figure = plot_trace_check(posterior, observed, chosen)
         else:
-            figure = plot_histograms(posterior, posterior.observed, chosen)
+            figure = plot_histograms(posterior, observed, chosen)
     else:
         draws = {name: posterior[name].cpu().numpy() for name in chosen or posterior}
         figure, panels = panel_grid(len(draws))

@@ -23,18 +23,28 @@ class CpuEngine(Launcher):
 
     def run(self, block: Block) -> None:
         job, lanes, cells = self.job, self._lanes, len(block.events)
-        starts = np.tile(self.shared, (cells, 1))
-        for row, values in self.own_rows(block).items():
-            starts[:, row] = values
+        if block.starts is None:
+            starts = np.tile(self.shared, (cells, 1))
+            for row, values in self.own_rows(block).items():
+                starts[:, row] = values
+        else:
+            starts = block.starts.numpy()
         work = _aligned(self.program.rows.count * lanes).reshape(-1, lanes)
         state, ints = np.zeros(layout.CELL_OF + lanes, np.int64), self.ints(block)
-        state[[layout.FOCUS, layout.SWEEPS, layout.FAILED]] = lanes, 2_000, -1
+        state[[layout.FOCUS, layout.SWEEPS, layout.FAILED]] = (
+            lanes,
+            2_000 if block.starts is None else 100_000,
+            -1,
+        )
         addresses = [array.ctypes.data for array in (work, state, starts, self.reals, ints)]
 
         while (state[layout.ISSUED] < cells or state[layout.ACTIVE]) and not job.stop.is_set():
             began = time.perf_counter()
             self._driver(*addresses, block.out.data_ptr(), block.events.data_ptr())
             state[layout.SWEEPS] = paced(state[layout.SWEEPS], began)
+            if block.starts is not None:
+                state[layout.SWEEPS] += 256
+                continue
             live = work[:, : state[layout.ACTIVE]]
             counts = live[layout.COUNT]
             for lane in [state[layout.FAILED], *np.flatnonzero(counts > job.max_events)]:

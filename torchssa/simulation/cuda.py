@@ -72,8 +72,11 @@ class CudaEngine(Launcher):
     def run(self, block: Block) -> None:
         job, cells = self.job, len(block.events)
         upload = functools.partial(torch.as_tensor, device=job.device)
-        state = upload(self.shared).repeat(cells, 1)
-        for row, values in self.own_rows(block, job.device).items():
+        lenient = block.starts is not None
+        state = (
+            upload(self.shared).repeat(cells, 1) if block.starts is None else block.starts.clone()
+        )
+        for row, values in {} if lenient else self.own_rows(block, job.device).items():
             state[:, row] = values
         out = block.out.view(torch.int64)
         reach = 1 + sum(
@@ -84,20 +87,22 @@ class CudaEngine(Launcher):
         spare, report = torch.empty_like(queue), torch.empty_like(blank)
         tensors = [state, queue, spare, report, upload(self.reals), upload(self.ints(block)), flat]
 
-        count, bursts, so_far = cells, _LEAST_BURSTS, 0
+        count, bursts, so_far = cells, _LEAST_BURSTS * (8 if lenient else 1), 0
         with self._on_device(tensors) as (launch, arrays):
             while count and not job.stop.is_set():
                 began = time.perf_counter()
                 report.copy_(blank)
                 launch(*arrays, count, bursts)
                 count, failed, recorded = report.tolist()
-                if failed < cells:
+                if failed < cells and not lenient:
                     self.fail(block.cells.start + failed, state[failed].cpu().numpy())
                 block.done = cells - count + recorded / len(job.times)
                 arrays[1], arrays[2] = arrays[2], arrays[1]
                 so_far += bursts
                 bursts = min(paced(bursts, began), max(_LEAST_BURSTS, int(_GROWTH * so_far)))
         block.events.copy_(state[:, layout.LOGGED if job.traced else layout.COUNT])
+        if lenient:
+            block.events.masked_fill_(state[:, layout.ACTION] == layout.FAIL, -1)
 
     @contextmanager
     def _on_device(self, tensors: list[torch.Tensor]) -> Iterator[tuple[Any, list[Any]]]:

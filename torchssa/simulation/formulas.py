@@ -16,13 +16,19 @@ class Formulas:
     """A `hook(action, work, first, reals, ints)` that sets rows of `work` to expressions of rows.
 
     `rows` places the symbols, and `actions[action]` is row -> its new value. A row is `lanes`
-    numbers side by side, and the rows start at `work[first]`.
+    numbers side by side, and the rows start at `work[first]`. If `quick`, logarithms are
+    vectorised, and their arguments must be positive.
     """
 
     def __init__(
-        self, rows: Mapping[Expr, int], actions: Sequence[Mapping[int, Expr]], lanes: int = 1
+        self,
+        rows: Mapping[Expr, int],
+        actions: Sequence[Mapping[int, Expr]],
+        lanes: int = 1,
+        quick: bool = False,
     ) -> None:
         self.reals, self.ints = np.zeros(1), np.zeros(layout.CURVES + 1, np.int64)
+        self._quick = quick
         self._curves: dict[Curve, Expr] = {}
         known = {name: row(place) for name, place in rows.items()}
         parts, calls = [IMPORTS], []
@@ -42,6 +48,8 @@ class Formulas:
         self.address = native.formulas("\n\n".join(parts))
 
     def _placed(self, expr: Expr, args: list[Expr]) -> Expr:
+        if self._quick and expr.op in ("log", "exp"):
+            return node(f"quick_{expr.op}", tuple(args))
         if expr.op != "curve":
             return rebuild(expr, args)
         if expr.value not in self._curves:

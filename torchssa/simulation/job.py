@@ -59,6 +59,9 @@ class Block:
     #: In a traced job `out` is the log, [rows, 1, time and species]. Each cell writes from its
     #: first row on, and `events` gets the row after its last.
     first_rows: np.ndarray | None = None
+    #: For particles: every cell's whole starting column, [cells, rows]. One that fails is then
+    #: given -1 events, and raises no error.
+    starts: torch.Tensor | None = None
     done: float = 0.0  # in cells
 
 

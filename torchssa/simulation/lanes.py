@@ -53,7 +53,7 @@ def driver(n: int, traced: bool) -> Callable[..., int]:
         model, rows = ints[at.HOOK], ints[at.ROWS]
         recordable = 0 if traced else ints[at.RECORDABLE]
         issued, active = block[at.ISSUED], block[at.ACTIVE]
-        for _ in range(block[at.SWEEPS]):
+        for sweep in range(block[at.SWEEPS]):
             while active < n and issued < ints[at.CELLS]:
                 for row in range(rows):
                     work[row * n + active] = starts[issued * rows + row]
@@ -75,13 +75,16 @@ def driver(n: int, traced: bool) -> Callable[..., int]:
                 exponentiate(work, i, n)
             halted = hook(model, at.SWEEP, work, count, reals, ints)
             finished = settling = probing = 0
+            if sweep % 256 == 255 and ints[at.LENIENT]:
+                for i in range(count):
+                    halted |= (work[at.COUNT * n + i] > ints[at.MAX_EVENTS]) << i
             while halted:
                 i = lowest_bit(halted)
                 halted &= halted - 1
                 cell = block[at.CELL_OF + i]
                 action = attend(work, i, n, recordable, cell, reals, ints, out)
-                if action == at.DONE:
-                    events[cell] = int(work[tally * n + i])
+                if action == at.DONE or (action == at.FAIL and ints[at.LENIENT]):
+                    events[cell] = int(work[tally * n + i]) if action == at.DONE else -1
                     finished |= 1 << i
                 elif action == at.FAIL:
                     block[at.FAILED] = i

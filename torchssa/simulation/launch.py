@@ -29,7 +29,6 @@ class Launcher:
         columns = [column_of.get(variable, -1) for variable in variables]
         self._ints = np.concatenate([[0] * layout.COLUMNS, columns, [0], program.tables])
         self._ints[layout.SEED] = job.key
-        self._ints[layout.OUTPUTS] = len(job.times)
         self._ints[layout.MAX_EVENTS] = job.max_events
         self._ints[layout.ROWS] = program.kept
         self._ints[layout.RECORDABLE] = max(
@@ -42,6 +41,7 @@ class Launcher:
         ints = self._ints.copy()
         ints[layout.FIRST_CELL], ints[layout.CELLS] = block.cells.start, len(block.events)
         ints[layout.CELL_STRIDE : layout.COLUMN_STRIDE + 1] = block.out.stride()
+        ints[layout.LENIENT] = block.starts is not None
         ints[layout.AS_FLOATS] = block.out.is_floating_point()
         return ints
 

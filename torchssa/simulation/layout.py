@@ -44,7 +44,8 @@ OVERDRAWN = 5.0  # the last reaction took a count below zero
 NOTHING, SETTLE, PROBE, DONE, FAIL, BEGIN, SWEEP = range(7)
 
 # The header of `ints`. From `COLUMNS` on, each variable has its output column, or -1.
-SEED, FIRST_CELL, CELLS, OUTPUTS, MAX_EVENTS = range(5)
+# If `LENIENT`, a cell that fails is given -1 events, and the rest go on.
+SEED, FIRST_CELL, CELLS, LENIENT, MAX_EVENTS = range(5)
 CELL_STRIDE, TIME_STRIDE, COLUMN_STRIDE, AS_FLOATS = range(5, 9)
 ROWS, RECORDABLE, CURVES, TABLES, HOOK, COLUMNS = range(9, 15)
 

@@ -35,8 +35,9 @@ DOUBTS, MOST_DOUBTS = 2.0, 12.0
 
 @inline
 def seed_stream(work: Memory, i: int, n: int, ints: Memory, cell: int) -> None:
-    """Give the lane the random stream of (seed, cell index)."""
+    """Give the lane the random stream of (seed, cell index, any salt that its column starts with)."""
     key = U64(ints[at.SEED]) + U64(2 * (ints[at.FIRST_CELL] + cell)) * GOLDEN
+    key += mix(U64(int(work[at.STREAM * n + i])))
     work[at.STREAM * n + i] = U64(mix(key)).view(np.float64)
     work[(at.STREAM + 1) * n + i] = U64(mix(key + GOLDEN)).view(np.float64)
 
@@ -140,7 +141,7 @@ def attend(
         row += 1
     work[at.RECORDED * n + i] = row
     work[at.OUTPUT * n + i] = reals[row]
-    if row == ints[at.OUTPUTS]:
+    if reals[row] == INF:
         return at.DONE
     if later < end:
         return at.PROBE if status == at.DOUBTFUL else at.NOTHING

@@ -87,7 +87,7 @@ class Plan:
 
     def _run(self, job: Job, method: str, sink: Sink, progress: bool | None) -> None:
         threads = self.threads if job.device.type == "cpu" and method != "torch" else 1
-        schedule.run(job, _engine(job, method), sink, threads, progress)
+        schedule.run(job, engine_of(job, method), sink, threads, progress)
 
     def _advance(
         self, dynamics: Dynamics, values: Values, span: float, stream: int, trial: int = 0,
@@ -159,7 +159,7 @@ def _event_limit(model: Model, method: str, max_events: float | None) -> int:
     return min(arguments.whole(max_events, "max_events"), int(MAX_CHANGING_COUNT) // max(burst, 1))
 
 
-def _engine(job: Job, method: str) -> Engine:
+def engine_of(job: Job, method: str) -> Engine:
     # Imported here so that each path loads only the compiler that it uses.
     if method == "torch":
         from torchssa.simulation.tensor import TensorEngine

@@ -1,11 +1,15 @@
 """Running blocks on worker threads, while the caller's thread shows progress and hears Ctrl-C."""
 
-from collections.abc import Iterator
+import functools
+import os
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import FIRST_EXCEPTION, ThreadPoolExecutor, wait
 from contextlib import ExitStack
+from typing import Any
 
 import torch
 
+from torchssa.simulation import resources
 from torchssa.simulation.job import Block, Engine, Job, Sink
 from torchssa.simulation.progress import progress_bar
 
@@ -63,3 +67,16 @@ def run(job: Job, engine: Engine, recording: Sink, threads: int, progress: bool 
                 show(sum(finished) + sum(block.done for block in list(running.values())))
         finally:
             job.stop.set()
+
+
+def in_threads(tasks: Sequence[Callable[[], Any]]) -> list[Any]:
+    """Short tasks that release the GIL, on threads that are kept between calls."""
+    if len(tasks) == 1:
+        return [tasks[0]()]
+    return list(_pool(os.getpid()).map(lambda task: task(), tasks))
+
+
+@functools.cache
+def _pool(_: int) -> ThreadPoolExecutor:
+    """One for each process: threads do not survive a fork."""
+    return ThreadPoolExecutor(resources.cores())

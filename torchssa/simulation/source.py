@@ -10,7 +10,8 @@ IMPORTS = """\
 import math
 
 from torchssa.simulation.arithmetic import (
-    INF, NAN, after, before, cos, floor, inline, maximum, minimum, quick_exp, quick_pow, sin, where,
+    INF, NAN, after, before, cos, floor, inline, maximum, minimum, quick_exp, quick_log, quick_pow,
+    sin, where,
 )
 from torchssa.simulation.lookup import curve_value
 from torchssa.simulation.table_step import table_phases
@@ -31,6 +32,7 @@ _TEMPLATES = {
     "where": "where({0}, {1}, {2})",
     "after": "after({0})",
     "before": "before({0})",
+    "quick_log": "quick_log({0})",
     "quick_exp": "quick_exp({0})",
     "quick_pow": "quick_pow({0}, {1})",
     "curve_value": "curve_value(reals, ints, {0}, {1})",

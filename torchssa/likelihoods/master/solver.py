@@ -1,9 +1,7 @@
 """Solving many master equations on one state space, as a differentiable torch function."""
 
 import functools
-import os
 from collections.abc import Callable, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -13,7 +11,8 @@ from torch import Tensor
 
 from torchssa.likelihoods.master import layout as at
 from torchssa.likelihoods.master.signals import Signals
-from torchssa.simulation import native, resources
+from torchssa.simulation import native
+from torchssa.simulation.schedule import in_threads
 
 
 @dataclass(frozen=True)
@@ -216,10 +215,4 @@ def _in_threads(tasks: Sequence[Callable[[], Any]], system: System) -> list[Any]
     _kernel()
     if len(tasks) == 1 or len(tasks) * system.states < 300:
         return [task() for task in tasks]
-    return list(_pool(os.getpid()).map(lambda task: task(), tasks))
-
-
-@functools.cache
-def _pool(_: int) -> ThreadPoolExecutor:
-    """One for each process: threads do not survive a fork."""
-    return ThreadPoolExecutor(resources.cores())
+    return in_threads(tasks)

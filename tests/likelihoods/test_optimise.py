@@ -1,6 +1,6 @@
 import torch
 
-from torchssa.inference.optimise import minimise
+from torchssa.likelihoods.optimise import minimise
 
 
 def test_each_problem_reaches_its_own_minimum_past_undefined_places(device):
