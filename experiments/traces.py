@@ -55,7 +55,7 @@ def egfp_simulated():
     model, real = trace_models.egfp()
     cohort = ts.simulate(model, real.times.unique(), real.cells, seed=1)
     own = {
-        name: values.double().clamp(min=0.5).log().mean().exp()
+        name: values.double().where(values > 0, 0.5).log().mean().exp()
         for name, values in cohort.extrinsic.items()
     }
     print(

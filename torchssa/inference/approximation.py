@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import torch
 
-from torchssa.inference.particle_count import repeated, spaced_cells
+from torchssa.inference.particle_count import repeated
 from torchssa.likelihoods.protocol import Values
 from torchssa.likelihoods.traces.linear_noise import LinearNoiseFilter
 from torchssa.likelihoods.traces.particle import ParticleFilter
@@ -17,7 +17,7 @@ _CELLS, _PARTICLES, _MOST_EVENTS, _MOST_NOISE = 12, 1_000, 2e9, 3.0
 
 @dataclass(frozen=True)
 class Check:
-    """`gap` is the mean difference for each reading, over the cells that could be checked."""
+    """`gap` is the difference for each reading that three in four checked cells are within."""
 
     gap: float
     checked: int
@@ -40,7 +40,7 @@ class Check:
 def check(
     rough: LinearNoiseFilter, exact: ParticleFilter, values: Values, generator: torch.Generator
 ) -> Check:
-    cells, before = spaced_cells(exact, _CELLS), exact.particles
+    cells, before = exact.spaced_cells(_CELLS), exact.particles
     exact.particles = 16
     repeated(exact, values, cells, generator)
     affordable = _MOST_EVENTS / (8 * max(exact.events, 1) * len(cells) / exact.units)
@@ -51,4 +51,8 @@ def check(
     gaps = (estimates.logsumexp(0) - math.log(len(estimates)) - found).abs()
     gaps = (gaps - 2 * noise / len(estimates) ** 0.5).clamp(min=0) / count
     usable = noise < _MOST_NOISE
-    return Check(float(gaps[usable].mean()), int(usable.sum()), len(cells))
+    return Check(
+        float(gaps.masked_fill(~usable, torch.nan).clamp(max=1e9).nanquantile(0.75)),
+        int(usable.sum()),
+        len(cells),
+    )

@@ -127,9 +127,7 @@ class _Fit:
             return self.rough
         values = self._values(warm)
         if method == "auto":
-            particle_count.repeated(
-                exact, values, particle_count.spaced_cells(exact, 4), self.generator
-            )
+            particle_count.repeated(exact, values, exact.spaced_cells(4), self.generator)
             if exact.events * FIRST_PARTICLES > _HOPELESS[exact.device.type]:
                 self.reason = "since the exact filter would take too long"
                 return self.rough

@@ -27,17 +27,13 @@ def repeated(
     return found
 
 
-def spaced_cells(likelihood: ParticleFilter, most: int) -> Tensor:
-    return torch.linspace(0, likelihood.units - 1, most, device=likelihood.device).long().unique()
-
-
 def tune(
     likelihood: ParticleFilter, values: Values, generator: torch.Generator, rounds: int = 1
 ) -> float:
     """Aim at a variance of 1 in all for a few cells, and of 1/3 each for many. Returns the variance
     that three cells in four were within, over that aim."""
     for _ in range(rounds):
-        variances = repeated(likelihood, values, spaced_cells(likelihood, _CELLS), generator).var(0)
+        variances = repeated(likelihood, values, likelihood.spaced_cells(_CELLS), generator).var(0)
         excess = float(variances.nan_to_num(_FAILED).quantile(0.75)) * min(likelihood.units, 3)
         wanted = likelihood.particles * min(max(excess, 0.4), 3)
         if 0.7 < excess < 1.4:

@@ -10,7 +10,7 @@ from torchssa.inference.adaptation import Scale, Walk
 from torchssa.inference.population_blocks import Population
 from torchssa.inference.state import Block, State
 
-_FROM_POPULATION = 0.25
+_FROM_POPULATION, _FAR = 0.25, 12.0
 
 
 def _times(roots: Tensor, vectors: Tensor) -> Tensor:
@@ -85,9 +85,12 @@ class Swaps:
     def step(self, state: State, gain: float) -> None:
         if self._orders:
             self._turn = (self._turn + 1) % len(self._orders)
-            accepted = state.try_cells(state.cells[:, self._orders[self._turn]])
+            cells = state.cells[:, self._orders[self._turn]]
+            # An exchange that the population all but rules out can be very slow to evaluate.
+            near = (state.moments.log_density(cells) - state.cell_prior()).abs() < _FAR
+            accepted = state.try_cells(torch.where(near[:, None], cells, state.cells))
             if gain:
-                self._rates[self._turn] = float(accepted.double().mean())
+                self._rates[self._turn] = float((accepted & near).double().mean())
 
     def retune(self) -> None:
         kept = [j for j, rate in enumerate(self._rates) if not 0 <= rate < 0.01]

@@ -16,7 +16,8 @@ from torchssa.likelihoods.protocol import Integrated, Values
 from torchssa.likelihoods.traces.linear_noise import LinearNoiseFilter
 from torchssa.likelihoods.traces.modes import ByDifferences, cell_modes
 
-_ROUNDS = 4
+#: All but the last round use only a pilot of the cells.
+_ROUNDS, _PILOT_CELLS = 4, 100
 
 
 @dataclass(frozen=True)
@@ -67,13 +68,17 @@ def warm_start(
         )
         return WarmStart(own.constrained(best.point[None])[0], logs, roots, mean, covariance, best)
 
+    everyone = likelihood
+    if everyone.units > _PILOT_CELLS:
+        likelihood = everyone.of_cells(everyone.spaced_cells(_PILOT_CELLS))
+    logs = logs[: likelihood.units]
     for round_ in range(_ROUNDS):
+        if round_ == _ROUNDS - 1 and likelihood.units < everyone.units:
+            likelihood, logs = everyone, mean.expand(everyone.units, -1)
         named = dict(zip(problem.shared, shared.T[..., None], strict=True))
         white = logs.new_empty(logs.shape).normal_(generator=generator)
         starts = torch.stack([logs, mean + 0.5 * white @ torch.linalg.cholesky(covariance).T])
-        logs, roots = cell_modes(
-            likelihood, named, mean, covariance, starts[: 2 if round_ < 2 else 1]
-        )
+        logs, roots = cell_modes(likelihood, named, mean, covariance, starts[: 1 + (round_ == 1)])
         cells = dict(zip(problem.varying, logs.exp().T[:, None], strict=True))
         likelihood.review(named | cells, roughly=True)
         if problem.shared:

@@ -64,6 +64,9 @@ class TraceLikelihood(Integrated):
     def chains_of(self, values: Values) -> int:
         return max((len(own) for own in values.values()), default=1)
 
+    def spaced_cells(self, most: int) -> Tensor:
+        return torch.linspace(0, self.units - 1, most, device=self.device).round().long().unique()
+
     def of_cells(self, cells: Tensor) -> Self:
         """The same likelihood of only these cells."""
         part = copy.copy(self)

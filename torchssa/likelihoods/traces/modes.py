@@ -33,7 +33,7 @@ class ByDifferences(torch.autograd.Function):
 
 def cell_modes(
     likelihood: TraceLikelihood, shared: Values, mean: Tensor, covariance: Tensor, starts: Tensor,
-    evaluations: int = 120,
+    evaluations: int = 70,
 ) -> tuple[Tensor, Tensor]:  # fmt: skip
     """The logarithms [cells, names] from the best of `starts` [starts, cells, names], and a root
     [cells, names, names] of the Laplace approximation's covariance."""
@@ -51,7 +51,7 @@ def cell_modes(
         lambda points, rows: ByDifferences.apply(lambda near: energy(near, rows % cells), points),
         (starts.flatten(0, 1) - mean) @ root.inverse().T,
         evaluations=evaluations,
-        tolerance=1e-2,
+        tolerance=3e-2,
     )
     best = found.points.view(-1, cells, size)[found.values.view(-1, cells).argmin(0), every]
 
