@@ -20,7 +20,7 @@ lint: .venv/installed-dev
 
 # GillesPy2 looks for its build tool on the PATH.
 benchmarks: .venv/installed-benchmarks
-	for script in cohorts overheads startup fitting; do \
+	for script in cohorts overheads startup fitting snapshots filters regulator; do \
 		PATH="$(CURDIR)/$(BIN):$$PATH" python experiments/benchmarks/$$script.py || exit 1; \
 	done
 

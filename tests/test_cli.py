@@ -108,3 +108,13 @@ def test_fit_takes_snapshots_long_and_wide(run, tmp_path):
     options = "--unknown k_tx --sampler map --seed 1 --plot-kind predictive --plot p.png"
     found = [run(f"fit telegraph {data} {options}") for data in ("long.csv", "wide.csv --wide M")]
     assert found[0] == found[1] and found[0][0] == 0 and "Snapshots of 400 cells" in found[0][1]
+
+
+def test_fit_takes_traces(run, tmp_path):
+    (tmp_path / "m.toml").write_text(
+        'reactions = ["-> X : k"]\n[parameters]\nk = 200\n[observations]\ny = "Normal(X, 5)"\n'
+    )
+    cohort = ts.simulate(ts.load_model(tmp_path / "m.toml"), [1, 2, 3], 4, seed=1)
+    cohort.observe(1).to_csv(tmp_path / "t.csv", index=False)
+    code, text = run("fit m.toml t.csv --unknown k --sampler map --plot-kind cells --plot p.png")
+    assert code == 0 and "Traces of 4 cells" in text and "likelihood 'lna'" in text

@@ -76,9 +76,8 @@ def warm_start(
         if round_ == _ROUNDS - 1 and likelihood.units < everyone.units:
             likelihood, logs = everyone, mean.expand(everyone.units, -1)
         named = dict(zip(problem.shared, shared.T[..., None], strict=True))
-        white = logs.new_empty(logs.shape).normal_(generator=generator)
-        starts = torch.stack([logs, mean + 0.5 * white @ torch.linalg.cholesky(covariance).T])
-        logs, roots = cell_modes(likelihood, named, mean, covariance, starts[: 1 + (round_ == 1)])
+        thorough = round_ == 1 or (round_ == _ROUNDS - 1 and everyone.units > _PILOT_CELLS)
+        logs, roots = cell_modes(likelihood, named, mean, covariance, logs, generator, thorough)
         cells = dict(zip(problem.varying, logs.exp().T[:, None], strict=True))
         likelihood.review(named | cells, roughly=True)
         if problem.shared:

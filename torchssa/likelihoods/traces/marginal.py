@@ -82,7 +82,7 @@ def _importance(
         if guide:
             fixed = {name: value.detach() for name, value in shared.items()}
             centre, spread = cell_modes(
-                guide, fixed, centre, covariance.detach(), centre.expand(1, cells, -1)
+                guide, fixed, centre, covariance.detach(), centre.expand(cells, -1), generator
             )
         white = centre.new_empty(_DRAWS, cells, size + _FREEDOM).normal_(generator=generator)
         white = white[..., :size] / white[..., size:].square().mean(-1, keepdim=True).sqrt()

@@ -11,6 +11,9 @@ from torchssa.likelihoods.protocol import Values
 from torchssa.likelihoods.traces.base import TraceLikelihood
 
 _NUDGE, _WIDE_NUDGE = 1e-6, 3e-4
+#: In standard deviations of the population.
+_FARTHEST = 5.0
+_EVALUATIONS, _ATTEMPTS = 70, 4
 
 
 class ByDifferences(torch.autograd.Function):
@@ -32,28 +35,51 @@ class ByDifferences(torch.autograd.Function):
 
 
 def cell_modes(
-    likelihood: TraceLikelihood, shared: Values, mean: Tensor, covariance: Tensor, starts: Tensor,
-    evaluations: int = 70,
+    likelihood: TraceLikelihood, shared: Values, mean: Tensor, covariance: Tensor, start: Tensor,
+    generator: torch.Generator, thorough: bool = True,
 ) -> tuple[Tensor, Tensor]:  # fmt: skip
-    """The logarithms [cells, names] from the best of `starts` [starts, cells, names], and a root
-    [cells, names, names] of the Laplace approximation's covariance."""
+    """The logarithms [cells, names] that are found from `start`, and a root
+    [cells, names, names] of the Laplace approximation's covariance. If `thorough`, every cell also
+    has a few random starts."""
     root, cells, size = torch.linalg.cholesky(covariance), likelihood.units, len(mean)
-    every = torch.arange(cells, device=mean.device)
+    every, farthest = torch.arange(cells, device=mean.device), _FARTHEST * root.norm(dim=1)
 
     def energy(white: Tensor, which: Tensor) -> Tensor:
-        own = dict(
-            zip(likelihood.cells.names, (mean + white @ root.T).exp().unbind(-1), strict=True)
-        )
+        # Far outside its population a cell may be so stiff that it holds up the whole batch.
+        logs = mean + (white @ root.T).clamp(-farthest, farthest)
+        own = dict(zip(likelihood.cells.names, logs.exp().unbind(-1), strict=True))
         fixed = {name: v if v.shape[1] == 1 else v[:, which] for name, v in shared.items()}
         return white.square().sum(-1) / 2 - likelihood.of_cells(which).log_density(fixed | own)
 
-    found = minimise(
-        lambda points, rows: ByDifferences.apply(lambda near: energy(near, rows % cells), points),
-        (starts.flatten(0, 1) - mean) @ root.inverse().T,
-        evaluations=evaluations,
-        tolerance=3e-2,
-    )
-    best = found.points.view(-1, cells, size)[found.values.view(-1, cells).argmin(0), every]
+    def descend(points: Tensor, which: Tensor) -> tuple[Tensor, Tensor]:
+        """The best of [starts, cells, names] for these cells, and its energy."""
+        found = minimise(
+            lambda at, rows: ByDifferences.apply(
+                lambda near: energy(near, which[rows % len(which)]), at
+            ),
+            points.flatten(0, 1),
+            evaluations=_EVALUATIONS,
+            tolerance=3e-2,
+        )
+        values, best = found.values.view(-1, len(which)).min(0)
+        return found.points.view_as(points).take_along_dim(best[None, :, None], 0)[0], values
+
+    best, values = descend((start - mean)[None] @ root.inverse().T, every)
+    # An onset on the wrong side of a reading is a trap. The cells that fit worst start afresh.
+    counts, doubtful = (~likelihood.readings.isnan()).sum((0, 1)).clamp(min=1), every
+    for attempt in range(_ATTEMPTS):
+        scores = (values / counts).clamp(max=1e30)
+        low, high = scores.quantile(scores.new_tensor([0.25, 0.75]))
+        if attempt or not thorough:
+            doubtful = (scores > high + (high - low)).nonzero()[:, 0]
+        if not len(doubtful):
+            break
+        fresh = best.new_empty(3, len(doubtful), size).normal_(generator=generator) * 0.7
+        found, lower = descend(torch.cat([best[None, doubtful], fresh]), doubtful)
+        gained = (values[doubtful] - lower).nan_to_num(0).max()
+        best[doubtful], values[doubtful] = found, lower
+        if gained < 5:
+            break
 
     eye, (first, second) = torch.eye(size).to(mean) * _WIDE_NUDGE, torch.triu_indices(size, size)
     nudges = torch.cat([eye[first] + eye[second], eye[first] - eye[second]])[:, None]
@@ -61,4 +87,6 @@ def cell_modes(
     hessian = best.new_zeros(cells, size, size)
     hessian[:, first, second] = hessian[:, second, first] = (plus - minus).T / (4 * _WIDE_NUDGE**2)
     values, axes = torch.linalg.eigh(hessian.nan_to_num(0, 0, 0))
-    return mean + best @ root.T, root @ (axes * values.abs().clamp(min=1).rsqrt()[:, None])
+    return mean + (best @ root.T).clamp(-farthest, farthest), root @ (
+        axes * values.abs().clamp(min=1).rsqrt()[:, None]
+    )
