@@ -173,3 +173,15 @@ def test_another_file_is_not_overwritten_by_a_checkpoint(tmp_path):
     pd.DataFrame({"a": [1]}).to_csv(tmp_path / "data.csv")
     with pytest.raises(ts.DataError, match="not a checkpoint"):
         ts.fit(COUNTER, measured(COUNTER, [1], 1), "g", checkpoint=tmp_path / "data.csv")
+
+
+def test_a_stationary_start_is_lengthened_to_suit_the_fit():
+    model = ts.Model(
+        reactions=["-> X : 50", "X -> : g"],
+        parameters={"g": 0.1},
+        observations={"y": "Normal(X, 3)"},
+    )
+    data = measured(model, [0, 5], 30, initial="stationary")
+    fit = ts.fit(model, data, "g", initial="stationary", start={"g": 0.5}, sampler="map", seed=1)
+    assert fit.report.burn_in >= 120 and not fit.warnings
+    assert fit.optimum["g"] == pytest.approx(0.1, abs=4 * fit.summary()["sd"]["g"])

@@ -164,3 +164,23 @@ def test_what_cannot_be_done_is_said():
         ts.log_likelihood(GENE, traces(cell=["a", "b"], time=[0.5, 0.5], On=[0, 1]))
     with pytest.raises(ts.DataError, match=r"row 2, column 'k' changes within cell"):
         ts.log_likelihood(GENE, traces(time=[1, 2], y=[1, 2], k=[1, 2]))
+
+
+@pytest.mark.parametrize("method", ["lna", "particle"])
+def test_a_stationary_start_before_a_step(method):
+    """The count is Poisson throughout, with a mean that relaxes from 400 to 800."""
+    model = ts.Model(
+        reactions=["-> X : 100 * u", "X -> : 0.25"],
+        inputs={"u": {"times": [0, 1], "values": [1, 2], "interpolate": "step"}},
+        observations={"y": "Normal(X + t, 10)"},
+    )
+    times, y = np.array([0, 3.0] * 10), np.array([420, 540] * 10)
+    means, counts = 800 - 400 * np.exp(-0.25 * (times - 1).clip(0)), np.arange(900)[:, None]
+    truth = np.log(
+        (stats.poisson.pmf(counts, means) * stats.norm.pdf(y, counts + times, 10)).sum(0)
+    )
+    data, options = traces(cell=range(20), time=times, y=y), {"particles": 200, "seed": 1}
+    found = ts.log_likelihood(
+        model, data, initial="stationary", method=method, per_cell=True, **options
+    )
+    assert abs((found.numpy() - truth).mean()) < 4 * stats.sem(found.numpy() - truth) + 0.02

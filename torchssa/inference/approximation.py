@@ -33,7 +33,8 @@ class Check:
         )
         if not self.checked:
             return rest
-        found = f"it differs from the exact filter by {self.gap:.2g} a reading on {self.checked} cell(s)"
+        found = f"it differs from the exact filter by {self.gap:.2g} a reading"
+        found += f" on {self.checked} cell(s)"
         return found if self.checked == self.tried else f"{found}, and {rest}"
 
 

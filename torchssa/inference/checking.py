@@ -12,6 +12,7 @@ from torchssa.inference.prediction import cell_settings
 from torchssa.likelihoods.measured import Measured, distinct_rows
 from torchssa.likelihoods.smoothed import simulated_rows
 from torchssa.model import checks
+from torchssa.model.errors import SimulationError
 
 _CELLS, _BINS, _TRACES = 10_000, 30, 1_000
 #: Distributions over cells differ if they are this far apart, beyond what chance explains.
@@ -87,7 +88,7 @@ class TraceCheck:
 
 
 def compare_traces(posterior: Posterior, data: Traces) -> list[TraceCheck]:
-    """Level and roughness are of the cells that have every one of those times, as only they are alike."""
+    """Level and roughness are of the cells that have all of those times: only they compare."""
     measured, settings, found = _measured(posterior, data), _settings(posterior, _TRACES), []
     cell, row_times = data.cell.numpy(), data.times.numpy()
     for condition in range(min(measured.count, 20)):
@@ -118,7 +119,12 @@ def compare_traces(posterior: Posterior, data: Traces) -> list[TraceCheck]:
 def trace_misfits(posterior: Posterior, data: Traces) -> list[str]:
     """What to tell a user whose traces do not look like the model's, by a Kolmogorov distance."""
     found = []
-    for one in compare_traces(posterior, data) if data.cells >= 10 else ():
+    try:
+        checked = compare_traces(posterior, data) if data.cells >= 10 else []
+    except SimulationError as error:
+        # The fit is done, and must not be lost to this.
+        return [f"The fit could not be checked against cells simulated from it: {error}"]
+    for one in checked:
         for what, (seen, fitted) in (("level", one.level), ("roughness", one.roughness)):
             if len(seen) >= 10:
                 shares = [
@@ -128,7 +134,7 @@ def trace_misfits(posterior: Posterior, data: Traces) -> list[str]:
                     found.append(
                         f"The model does not reproduce the {what} of the {one.name} traces"
                         f"{f' at {one.condition}' * bool(one.condition)}: a median of "
-                        f"{np.median(seen):.3g} against its {np.median(fitted):.3g}. See plot('predictive')."
+                        f"{np.median(seen):.3g} against its {np.median(fitted):.3g}."
                     )
     return found[:3]
 

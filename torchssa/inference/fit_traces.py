@@ -21,7 +21,7 @@ from torchssa.inference.running import run_chains
 from torchssa.inference.sampler import Sampler
 from torchssa.inference.settings import Settings
 from torchssa.inference.shared_blocks import SharedSteps
-from torchssa.inference.starts import start_state
+from torchssa.inference.starts import given_start, shared_centres, start_state
 from torchssa.inference.state import Block, State
 from torchssa.inference.trace_blocks import CellWalk, InTurn, Shifts, Swaps
 from torchssa.inference.warm_start import Differenced, WarmStart, warm_start
@@ -29,6 +29,7 @@ from torchssa.likelihoods.master.space import OutOfReach
 from torchssa.likelihoods.measured import Measured
 from torchssa.likelihoods.protocol import Values
 from torchssa.likelihoods.traces.base import TraceLikelihood
+from torchssa.likelihoods.traces.burn_in import burn_in_for
 from torchssa.likelihoods.traces.linear_noise import LinearNoiseFilter
 from torchssa.likelihoods.traces.particle import ParticleFilter
 from torchssa.model.errors import DataError, ModelError
@@ -58,26 +59,52 @@ class _Fit:
         )
         self.settings = self.checkpoint.settings if self.checkpoint else settings
         self.generator = torch.Generator(settings.device).manual_seed(self.settings.seed)
-        arguments = model, self.measured, problem.shared, problem.varying, settings.device
-        self.exact = ParticleFilter(*arguments, particles=settings.particles or FIRST_PARTICLES)
+        self.reason, self.burn_in = "as asked", 0.0
+        centres = shared_centres(problem, given_start(problem, settings.start)[0])
+        self._prepare(self._burn_in(dict(zip(problem.shared, centres.T[..., None], strict=True))))
         problem.check_used(self.exact.used)
         problem.check_cells(data.cells)
+        if settings.sampler == "map" and (problem.varying or settings.method == "particle"):
+            raise ModelError('for traces, sampler="map" takes no variability, and no particles.')
+
+    def _burn_in(self, values: Values) -> float:
+        if not self.settings.stationary:
+            return 0
+        return burn_in_for(self.problem.model, self.measured, values)
+
+    def _prepare(self, burn_in: float) -> None:
+        problem, settings, self.burn_in = self.problem, self.settings, burn_in
+        arguments = (
+            problem.model,
+            self.measured,
+            problem.shared,
+            problem.varying,
+            settings.device,
+            burn_in,
+        )
+        self.exact = ParticleFilter(*arguments, particles=settings.particles or FIRST_PARTICLES)
         self.rough: LinearNoiseFilter | None = None
-        self.reason = "as asked"
         try:
             self.rough = LinearNoiseFilter(*arguments)
         except OutOfReach as error:
             if settings.method == "lna" or settings.sampler == "map":
                 raise
             self.reason = f"since {str(error).removesuffix('.')}"
-        if settings.sampler == "map" and (problem.varying or settings.method == "particle"):
-            raise ModelError('for traces, sampler="map" takes no variability, and no particles.')
+
+    def _warm_start(self) -> WarmStart | None:
+        """Found again if it shows that the cells need longer to become stationary."""
+        for again in (True, True, False):
+            if not self.rough:
+                return None
+            with progress_bar("Finding a start", 1, self.settings.progress) as show:
+                warm = warm_start(self.problem, self.rough, self.settings, self.generator, show)
+            if not again or (needed := self._burn_in(self._values(warm))) <= self.burn_in:
+                break
+            self._prepare(needed)
+        return warm
 
     def run(self) -> Posterior:
-        problem, settings, warm = self.problem, self.settings, None
-        if self.rough:
-            with progress_bar("Finding a start", 1, settings.progress) as show:
-                warm = warm_start(problem, self.rough, settings, self.generator, show)
+        problem, settings, warm = self.problem, self.settings, self._warm_start()
         likelihood = self._chosen(warm)
         if warm and warm.optimum and likelihood is self.rough:
             report = self._report(likelihood, self._values(warm))
@@ -198,16 +225,22 @@ class _Fit:
         return blocks
 
     def _report(self, likelihood: TraceLikelihood, values: Values) -> Report:
+        doubts = []
+        if self._burn_in(values) > 2 * self.burn_in:
+            doubts.append("The cells were not yet stationary. Fit again, from these values.")
         if likelihood is self.exact or not self.rough:
             note = f"exact, with {self.exact.particles:,} particles a cell, {self.reason}"
-            return Report("particle", notes=(note,), particles=self.exact.particles)
-        found = approximation.check(self.rough, self.exact, values, self.generator)
-        doubt = (
-            f"The linear-noise approximation may be poor here: {found} (the limit is "
-            f'{approximation.TOLERANCE}). Confirm with method="particle", on fewer cells if need be.'
-        )
-        note = f"approximate, {self.reason}; {found}"
-        return Report("lna", True, notes=(note,), doubts=() if found.passed else (doubt,))
+            report = Report("particle", particles=self.exact.particles)
+        else:
+            found = approximation.check(self.rough, self.exact, values, self.generator)
+            note, report = f"approximate, {self.reason}; {found}", Report("lna", approximate=True)
+            if not found.passed:
+                doubts.append(
+                    f"The linear-noise approximation may be poor here: {found} (the limit is "
+                    f'{approximation.TOLERANCE}). Confirm with method="particle", on fewer cells.'
+                )
+        start = {"stationary": self.settings.stationary, "burn_in": self.burn_in}
+        return replace(report, notes=(note,), doubts=tuple(doubts), **start)  # type: ignore[arg-type]
 
     def _checked(self, posterior: Posterior) -> Posterior:
         doubts = (*posterior.report.doubts, *trace_misfits(posterior, self.data))

@@ -86,5 +86,5 @@ def posterior_from(
         state.shared, state.fit = trial.where(kept, state.shared), fit.where(kept, state.fit)
     steps = SharedSteps(state, coordinates, (optimum.point, optimum.root))
     return run_chains(
-        Sampler(state, [steps], settled=True), settings, WARMUP, draws, result, LEAST_ESS
+        Sampler(state, [steps], settled=True), settings, WARMUP, draws, result, LEAST_ESS, retries=2
     )

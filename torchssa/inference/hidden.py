@@ -37,7 +37,14 @@ def hidden_table(posterior: "Posterior", cells: Sequence[str] | None, level: flo
     data = data.take(torch.isin(data.cell, chosen))
     shared = [name for name in posterior.draws if name in model.parameters]
     with warnings.catch_warnings(action="ignore"):
-        arguments = model, Measured(model, data), shared, list(posterior.cells), cpu
+        arguments = (
+            model,
+            Measured(model, data),
+            shared,
+            list(posterior.cells),
+            cpu,
+            posterior.report.burn_in,
+        )
     particles = max(posterior.report.particles or 0, _LEAST_PARTICLES)
     likelihood = (
         LinearNoiseFilter(*arguments)

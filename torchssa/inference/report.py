@@ -17,6 +17,8 @@ class Report:
     #: For "fsp", the probability outside the projection at the optimum.
     lost: float | None = None
     particles: int | None = None
+    #: For traces with a stationary start, how long the filter ran before time 0.
+    burn_in: float = 0
     #: For traces, the draws at which the cells' own values were kept.
     kept: tuple[int, ...] = ()
 

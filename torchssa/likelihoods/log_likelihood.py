@@ -60,8 +60,8 @@ def log_likelihood(
     """The log density of the data, with whatever varies between cells integrated out.
 
     Args:
-        parameters: Name -> a number or, but for snapshots one for each cell; tensors carry gradients.
-            A varying name stops varying. `mu[a]` and `Sigma[a,b]` set a population's log moments.
+        parameters: Name -> a number, or one for each path or trace; tensors carry gradients. A
+            varying name stops varying. `mu[a]` and `Sigma[a,b]` set a population's log moments.
         initial: The same for initial counts, or "stationary".
         per_cell: Return [cells], and not their sum.
         method: For snapshots, "fsp" or "simulation". By default the first, if it is within reach.
@@ -80,7 +80,12 @@ def log_likelihood(
         if isinstance(data, Paths):
             found = paths_log_density(model, data, given, device)
         else:
-            options = arguments.whole(particles, "particles"), arguments.seed(seed), device
+            options = (
+                arguments.whole(particles, "particles"),
+                arguments.seed(seed),
+                device,
+                stationary,
+            )
             found = traces_log_density(model, Measured(model, data, given), given, method, *options)
         return found if per_cell else found.sum()
 
@@ -115,11 +120,6 @@ def check_stationary(data: Data, stationary: bool) -> None:
     if stationary and isinstance(data, Paths):
         raise ModelError(
             "a path's likelihood is given its first row, so it takes no stationary start."
-        )
-    if stationary and isinstance(data, Traces):
-        raise ModelError(
-            "traces take no stationary start. Give the model random initial counts, or add to "
-            "the data's times, and to any switch, long enough for the cells to settle."
         )
 
 

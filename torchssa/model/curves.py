@@ -49,7 +49,8 @@ class Curve:
         return c[..., 0] + x * (c[..., 1] + x * (c[..., 2] + x * c[..., 3]))
 
 
-def _curve(times: np.ndarray, coefficients: np.ndarray, breaks: np.ndarray) -> Curve:
+def curve_from(times: np.ndarray, coefficients: np.ndarray, breaks: np.ndarray) -> Curve:
+    """With its first value held from time 0."""
     if times[0] > 0:
         times = np.append(0.0, times)
         coefficients = np.vstack([[coefficients[0, 0], 0, 0, 0], coefficients])
@@ -61,7 +62,7 @@ def step_curve(times: np.ndarray, values: np.ndarray) -> Curve:
     changes = np.append(True, values[1:] != values[:-1])
     coefficients = np.zeros((changes.sum(), 4))
     coefficients[:, 0] = values[changes]
-    return _curve(times[changes], coefficients, times[changes][1:])
+    return curve_from(times[changes], coefficients, times[changes][1:])
 
 
 def linear_curve(times: np.ndarray, values: np.ndarray) -> Curve:
@@ -69,7 +70,7 @@ def linear_curve(times: np.ndarray, values: np.ndarray) -> Curve:
     coefficients[:, 0] = values
     coefficients[:-1, 1] = np.diff(values) / np.diff(times)
     direction = np.sign(coefficients[:, 1])
-    return _curve(times, coefficients, times[direction != np.append(0, direction[:-1])])
+    return curve_from(times, coefficients, times[direction != np.append(0, direction[:-1])])
 
 
 def hermite_curve(times: np.ndarray, values: np.ndarray, slopes: np.ndarray) -> Curve:
@@ -85,4 +86,4 @@ def hermite_curve(times: np.ndarray, values: np.ndarray, slopes: np.ndarray) -> 
         q = -(square + np.copysign(np.sqrt(square**2 - 3 * cube * start), square))
         roots = np.stack([q / (3 * cube), start / q])
     turns = (times[:-1] + roots)[(roots >= 0) & (roots <= gap * (1 + 1e-9))]
-    return _curve(times, coefficients, np.unique(np.append(turns, times[[0, -1]])))
+    return curve_from(times, coefficients, np.unique(np.append(turns, times[[0, -1]])))

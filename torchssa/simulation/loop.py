@@ -35,7 +35,7 @@ DOUBTS, MOST_DOUBTS = 2.0, 12.0
 
 @inline
 def seed_stream(work: Memory, i: int, n: int, ints: Memory, cell: int) -> None:
-    """Give the lane the random stream of (seed, cell index, any salt that its column starts with)."""
+    """Give the lane the random stream of (seed, cell index, any salt in its column)."""
     key = U64(ints[at.SEED]) + U64(2 * (ints[at.FIRST_CELL] + cell)) * GOLDEN
     key += mix(U64(int(work[at.STREAM * n + i])))
     work[at.STREAM * n + i] = U64(mix(key)).view(np.float64)

@@ -18,7 +18,7 @@ from torchssa.simulation.job import Engine, Job, Sink
 from torchssa.simulation.population import Value, cell_values, placed
 from torchssa.simulation.program import program_of
 from torchssa.simulation.recording import Recording
-from torchssa.simulation.stationary import Values, stationary_values
+from torchssa.simulation.stationary import Values, burn_in_length, stationary_values
 from torchssa.simulation.streams import key_of
 
 METHODS = ("auto", "generated", "table", "torch")
@@ -84,6 +84,10 @@ class Plan:
             dynamics, times, self._starts, columns, self.seed, self.max_events, self.device, traced
         )
         self._run(job, self.method, sink, progress)
+
+    def burn_in(self) -> float:
+        """How long these cells take to reach their stationary distribution."""
+        return burn_in_length(self.model, self.values, self._advance)
 
     def _run(self, job: Job, method: str, sink: Sink, progress: bool | None) -> None:
         threads = self.threads if job.device.type == "cpu" and method != "torch" else 1

@@ -46,8 +46,14 @@ def stationary_values(model: Model, values: Values, advance: Advance) -> Values:
     dynamics = _frozen_dynamics(model)
     if not dynamics.model.changing:
         return values
+    length = burn_in_length(model, values, advance)
     with within("initial='stationary'"):
-        return advance(dynamics, values, _Pilot(dynamics, values, advance).length(), 0)[0]
+        return advance(dynamics, values, length, 0)[0]
+
+
+def burn_in_length(model: Model, values: Values, advance: Advance) -> float:
+    with within("initial='stationary'"):
+        return _Pilot(_frozen_dynamics(model), values, advance).length()
 
 
 class _Frozen(Model):
@@ -55,7 +61,9 @@ class _Frozen(Model):
 
     def __init__(self, model: Model) -> None:
         reactions = tuple(
-            replace(r, propensity=_at_0(r.propensity), constant=r.constant and _at_0(r.constant))
+            replace(
+                r, propensity=at_time_0(r.propensity), constant=r.constant and at_time_0(r.constant)
+            )
             for r in model.reactions
         )
         changing = frozenset(name for reaction in reactions for name in reaction.change)
@@ -64,7 +72,7 @@ class _Frozen(Model):
         )
 
 
-def _at_0(expr: Expr) -> Expr:
+def at_time_0(expr: Expr) -> Expr:
     def visit(part: Expr, args: list[Expr]) -> Expr:
         part = rebuild(part, args)
         return number(evaluate([part], {})[0]) if part.op == "curve" else part

@@ -11,6 +11,7 @@ from torch import Tensor
 from torchssa.data.measurements import Traces
 from torchssa.likelihoods.measured import Measured
 from torchssa.likelihoods.protocol import CellValues, Integrated, Values
+from torchssa.likelihoods.traces.burn_in import Delayed
 from torchssa.likelihoods.values import Resolver, needed_names
 from torchssa.model.errors import DataError
 from torchssa.model.expression import Expr
@@ -21,17 +22,18 @@ class TraceLikelihood(Integrated):
     """A unit is a cell. Its values will hold the names `shared`, and `varying` for each cell.
 
     `times` is [steps, cells] and `readings` [steps, columns, cells]. A short trace repeats its last
-    time, with NaN for readings.
+    time, with NaN for readings. With a `burn_in`, all times are that much later.
     """
 
     def __init__(
         self, model: Model, measured: Measured, shared: Sequence[str], varying: Sequence[str],
-        device: torch.device,
+        device: torch.device, burn_in: float = 0,
     ) -> None:  # fmt: skip
         data = measured.data
         assert isinstance(data, Traces)
         super().__init__(data.cells, device)
-        self.model, self.laws, self.labels = model, measured.laws, data.cell_names
+        self.model, self.labels = Delayed(model, burn_in) if burn_in else model, data.cell_names
+        self.laws = {n: self.model.observations.get(n, law) for n, law in measured.laws.items()}
         cell = data.cell.numpy()
         lengths = np.bincount(cell)
         first = lengths.cumsum() - lengths
@@ -39,7 +41,7 @@ class TraceLikelihood(Integrated):
         readings = np.where(
             (np.arange(lengths.max())[:, None] < lengths)[..., None], measured.values[rows], np.nan
         )
-        self.times = torch.as_tensor(data.times.numpy()[rows], device=device)
+        self.times = torch.as_tensor(data.times.numpy()[rows] + burn_in, device=device)
         self.readings = torch.as_tensor(readings.swapaxes(1, 2).copy(), device=device)
         for row in np.flatnonzero(measured.condition != measured.condition[first][cell])[:1]:
             name = next(n for n in measured.conditions if data[n][row] != data[n][first[cell[row]]])
@@ -77,8 +79,8 @@ class TraceLikelihood(Integrated):
 
     def fault(self, values: Values, unit: int) -> str:
         return (
-            f"cell {self.labels[unit]}: the model does not come near its readings. Check the values, "
-            "allow for more noise in the observations, or use more particles."
+            f"cell {self.labels[unit]}: the model does not come near its readings. Check the "
+            "values, allow for more noise in the observations, or use more particles."
         )
 
     def hidden(self, values: Values, draws: int, generator: torch.Generator) -> Tensor:

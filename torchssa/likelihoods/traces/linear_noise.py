@@ -2,6 +2,7 @@
 the hidden counts are wanted."""
 
 import functools
+import itertools
 from collections.abc import Iterator
 from typing import Any
 
@@ -131,7 +132,7 @@ class LinearNoiseFilter(TraceLikelihood):
             1, min(resources.cores(), out.size * len(self.times) // 5_000, out.size // at.LANES)
         )
         cuts = [out.size * share // shares for share in range(shares + 1)]
-        in_threads([functools.partial(run, *pair) for pair in zip(cuts, cuts[1:], strict=False)])
+        in_threads([functools.partial(run, *pair) for pair in itertools.pairwise(cuts)])
         return torch.from_numpy(out).to(self.device)
 
     def _on_tensors(

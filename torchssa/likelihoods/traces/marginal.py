@@ -11,9 +11,11 @@ from torchssa.likelihoods.master.space import OutOfReach
 from torchssa.likelihoods.measured import Measured
 from torchssa.likelihoods.protocol import SEEDS, Values, fresh_seeds
 from torchssa.likelihoods.traces.base import TraceLikelihood
+from torchssa.likelihoods.traces.burn_in import burn_in_for
 from torchssa.likelihoods.traces.linear_noise import LinearNoiseFilter
 from torchssa.likelihoods.traces.modes import cell_modes
 from torchssa.likelihoods.traces.particle import ParticleFilter
+from torchssa.likelihoods.values import with_moments
 from torchssa.model.errors import DataError, ModelError
 from torchssa.model.model import Model
 
@@ -22,7 +24,7 @@ _DRAWS, _FREEDOM, _LEAST_EFFECTIVE = 128, 5, 5
 
 def traces_log_density(
     model: Model, measured: Measured, given: Values, method: str, particles: int, seed: int,
-    device: torch.device,
+    device: torch.device, stationary: bool,
 ) -> Tensor:  # fmt: skip
     """Each cell's, [cells]. A gradient needs the linear-noise filter; otherwise "auto" is exact."""
     wanted = torch.is_grad_enabled() and any(value.requires_grad for value in given.values())
@@ -31,14 +33,15 @@ def traces_log_density(
             'the particle filter has no gradient. Give method="lna", which is approximate.'
         )
     varying = [name for name in model.varying if name not in (*given, *measured.conditions)]
-    arguments = model, measured, [name for name in given if name in model.initial], varying, device
+    values = {name: value for name, value in given.items() if name in model.initial}
+    burn_in = burn_in_for(with_moments(model, given), measured, values) if stationary else 0
+    arguments = model, measured, list(values), varying, device, burn_in
     likelihood = (
         LinearNoiseFilter(*arguments)
         if method == "lna"
         else ParticleFilter(*arguments, particles=particles)
     )
     generator, cells = torch.Generator(device).manual_seed(seed), likelihood.units
-    values = {name: value for name, value in given.items() if name in model.initial}
     weights = likelihood.times.new_zeros(1, cells)
     if varying:
         mean, covariance = population.moments(model, varying, given, device)
