@@ -144,11 +144,21 @@ def test_traces_unlike_the_models_are_reported():
 
 
 @pytest.mark.filterwarnings("ignore")
-@pytest.mark.parametrize(("method", "killed_at"), [("particle", 14), ("particle", 47), ("lna", 16)])
-def test_a_killed_fit_resumes_to_the_same_result(method, killed_at, tmp_path, monkeypatch, device):
+@pytest.mark.parametrize(
+    ("model", "method", "killed_at"),
+    [
+        (VARYING, "particle", 14),
+        (VARYING, "particle", 47),
+        (VARYING, "lna", 16),
+        (COUNTER, "lna", 40),
+    ],
+)
+def test_a_killed_fit_resumes_to_the_same_result(
+    model, method, killed_at, tmp_path, monkeypatch, device
+):
     data, calls, iterate = measured(VARYING, [1, 2], 5), [], Sampler.iterate
     options = SHORT | {"method": method, "device": device}
-    whole = ts.fit(VARYING, data, ["g", "k"], **options)
+    whole = ts.fit(model, data, ["g", "k"], **options)
 
     def counted(self, gain):
         calls.append(gain)
@@ -160,13 +170,13 @@ def test_a_killed_fit_resumes_to_the_same_result(method, killed_at, tmp_path, mo
     monkeypatch.setattr(Sampler, "iterate", counted)
     options |= {"checkpoint": tmp_path / "fit.pt"}
     with pytest.raises(KeyboardInterrupt):
-        ts.fit(VARYING, data, ["g", "k"], **options)
-    resumed = ts.fit(VARYING, data, ["g", "k"], **options | {"seed": None})
+        ts.fit(model, data, ["g", "k"], **options)
+    resumed = ts.fit(model, data, ["g", "k"], **options | {"seed": None})
     assert len(calls) == 61 and resumed.report == whole.report
     assert all(torch.equal(resumed[name], whole[name]) for name in whole)
-    assert resumed.cells["k"].equal(whole.cells["k"])
+    assert all(own.equal(whole.cells[name]) for name, own in resumed.cells.items())
     with pytest.raises(ts.DataError, match="checkpoint of another fit"):
-        ts.fit(VARYING, data, "g", **options)
+        ts.fit(model, data, "g", **options)
 
 
 def test_another_file_is_not_overwritten_by_a_checkpoint(tmp_path):

@@ -19,13 +19,13 @@ from torchssa.gp.design import Design, Units, joined, lay_out
 from torchssa.gp.requirements import check_fittable
 from torchssa.gp.result import RegulatorFit
 from torchssa.gp.sampling import sample
-from torchssa.inference.threads import one_thread
 from torchssa.likelihoods.optimise import minimise
 from torchssa.model import checks
 from torchssa.model.errors import DataError, within
 from torchssa.simulation.arguments import whole
 from torchssa.simulation.progress import progress_bar
 from torchssa.simulation.resources import usable_device
+from torchssa.simulation.threads import one_thread
 
 METHODS = ("default", *paper.WARPS)
 

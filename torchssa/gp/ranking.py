@@ -29,7 +29,8 @@ def rank(
     decays = _DECAYS / (grid[-1] - grid[0])
     responses = _responses(grid, activity, decays)[torch.searchsorted(grid, array.times), series]
     responses, decays = responses.to(device), decays.to(device)
-    known = array.variances is not None
+    known = array.variances is not None and bool((array.variances > 0).any())
+    array = array if known else array.without_variances()
     parts = zip(
         array.values.split(_GENES_AT_ONCE),
         _precisions(array).split(_GENES_AT_ONCE),

@@ -13,6 +13,7 @@ import torch
 
 from torchssa.data.measurements import Traces
 from torchssa.inference.settings import Settings
+from torchssa.likelihoods.protocol import Integrated
 from torchssa.model.errors import DataError
 from torchssa.model.model import Model
 from torchssa.version import __version__
@@ -64,7 +65,8 @@ class Checkpoint:
 
 
 def _is_ours(value: Any) -> bool:
-    return type(value).__module__.startswith("torchssa.inference") and hasattr(value, "__dict__")
+    own = type(value).__module__.startswith("torchssa.inference") and hasattr(value, "__dict__")
+    return own or isinstance(value, Integrated)
 
 
 def _is_plain(value: Any) -> bool:

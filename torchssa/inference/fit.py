@@ -15,12 +15,12 @@ from torchssa.inference.fit_snapshots import fit_snapshots
 from torchssa.inference.fit_traces import fit_traces
 from torchssa.inference.posterior import Posterior
 from torchssa.inference.settings import Settings
-from torchssa.inference.threads import one_thread
 from torchssa.likelihoods.log_likelihood import Data, check_stationary, checked_method
 from torchssa.model import checks
 from torchssa.model.errors import ModelError
 from torchssa.model.model import Model
 from torchssa.simulation import arguments, resources
+from torchssa.simulation.threads import one_thread
 
 #: The kind of data -> what fits it, and the samplers that it takes.
 _FITTERS: dict[type, tuple[Callable[..., Posterior], tuple[str, ...]]] = {

@@ -17,12 +17,12 @@ from torchssa.inference.running import run_chains
 from torchssa.inference.sampler import Sampler
 from torchssa.inference.settings import Settings
 from torchssa.inference.starts import start_state
-from torchssa.inference.threads import one_thread
 from torchssa.likelihoods.integrated_paths import IntegratedPaths
 from torchssa.likelihoods.paths import PathLikelihood
 from torchssa.model.errors import ModelError
 from torchssa.model.model import Model
 from torchssa.simulation import resources
+from torchssa.simulation.threads import one_thread
 
 CHAINS, WARMUP, DRAWS = 16, 400, 500
 

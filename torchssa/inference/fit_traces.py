@@ -110,7 +110,9 @@ class _Fit:
             report = self._report(likelihood, self._values(warm))
             own = Differenced(self.rough, {}), Coordinates(problem)
             return self._checked(
-                posterior_from(warm.optimum, problem.model, *own, self.data, report, settings)
+                posterior_from(
+                    warm.optimum, problem.model, *own, self.data, report, settings, self.checkpoint
+                )
             )
 
         if likelihood is self.exact:
@@ -120,9 +122,7 @@ class _Fit:
             state = self._near(warm, likelihood, chains)
         else:
             state = start_state(problem, likelihood, settings.start, chains, settings.seed)
-        sampler = Sampler(state, self._blocks(state, warm), settled=True)
-        if self.checkpoint:
-            sampler.attach(self.checkpoint)
+        sampler = Sampler(state, self._blocks(state, warm), settled=True).attach(self.checkpoint)
 
         def result(rows: Tensor, cells: Tensor, warmup: int) -> Posterior:
             own = dict(zip(problem.varying, cells.unbind(2), strict=True))

@@ -6,6 +6,7 @@ import torch
 from torch import Tensor
 
 from torchssa.data.measurements import Measurements
+from torchssa.inference.checkpoint import Checkpoint
 from torchssa.inference.coordinates import Coordinates
 from torchssa.inference.identifiability import undetermined
 from torchssa.inference.optimum import Optimum
@@ -31,6 +32,7 @@ def posterior_from(
     observed: Observed | Measurements,
     report: Report,
     settings: Settings,
+    checkpoint: Checkpoint | None = None,
 ) -> Posterior:
     best = coordinates.constrained(optimum.point[None])[0]
     stopped = "The optimiser did not settle. Try other values in start=, or more restarts=."
@@ -86,5 +88,11 @@ def posterior_from(
         state.shared, state.fit = trial.where(kept, state.shared), fit.where(kept, state.fit)
     steps = SharedSteps(state, coordinates, (optimum.point, optimum.root))
     return run_chains(
-        Sampler(state, [steps], settled=True), settings, WARMUP, draws, result, LEAST_ESS, retries=2
+        Sampler(state, [steps], settled=True).attach(checkpoint),
+        settings,
+        WARMUP,
+        draws,
+        result,
+        LEAST_ESS,
+        retries=2,
     )

@@ -32,15 +32,17 @@ class Sampler:
         """The draws so far are thrown away."""
         self._drawn, self.kept = 0, []
 
-    def attach(self, checkpoint: Checkpoint) -> None:
-        self._checkpoint, self._saved = checkpoint, checkpoint.saved or self._saved
+    def attach(self, checkpoint: Checkpoint | None) -> "Sampler":
+        if checkpoint:
+            self._checkpoint, self._saved = checkpoint, checkpoint.saved or self._saved
+        return self
 
     @property
     def _live(self) -> bool:
         return self.iterations >= self._saved["iterations"]
 
     def _parts(self) -> list[Any]:
-        return parts_of([self.state, self.state.likelihood, *self._blocks])
+        return parts_of([self.state, *self._blocks])
 
     def _save(self, checkpoint: Checkpoint) -> None:
         content = {"iterations": self.iterations, "history": self._history}

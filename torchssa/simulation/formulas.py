@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 
 from torchssa.model.curves import Curve
-from torchssa.model.expression import Expr, fold, node, number, rebuild
+from torchssa.model.expression import Expr, apply, fold, node, number, rebuild, where
 from torchssa.simulation import layout, native
 from torchssa.simulation.program import packed
 from torchssa.simulation.rows import row
@@ -16,8 +16,8 @@ class Formulas:
     """A `hook(action, work, first, reals, ints)` that sets rows of `work` to expressions of rows.
 
     `rows` places the symbols, and `actions[action]` is row -> its new value. A row is `lanes`
-    numbers side by side, and the rows start at `work[first]`. If `quick`, logarithms are
-    vectorised, and their arguments must be positive.
+    numbers side by side, and the rows start at `work[first]`. If `quick`, logarithms and
+    exponentials are vectorised.
     """
 
     def __init__(
@@ -48,8 +48,12 @@ class Formulas:
         self.address = native.formulas("\n\n".join(parts))
 
     def _placed(self, expr: Expr, args: list[Expr]) -> Expr:
-        if self._quick and expr.op in ("log", "exp"):
-            return node(f"quick_{expr.op}", tuple(args))
+        if self._quick and expr.op == "exp":
+            return node("quick_exp", tuple(args))
+        if self._quick and expr.op == "log":
+            outside = where(apply("eq", args[0], 0), -np.inf, args[0] * np.inf + np.inf)
+            inside = (args[0] > 0) & (args[0] < np.inf)
+            return where(inside, node("quick_log", tuple(args)), outside)
         if expr.op != "curve":
             return rebuild(expr, args)
         if expr.value not in self._curves:

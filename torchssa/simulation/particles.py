@@ -14,11 +14,12 @@ from torchssa.model.model import Model
 from torchssa.simulation import layout, resources
 from torchssa.simulation.dynamics import FAULT, dynamics_of
 from torchssa.simulation.job import Block, Job
+from torchssa.simulation.launch import Launcher
 from torchssa.simulation.plan import choose_method, engine_of
 from torchssa.simulation.schedule import in_threads
 
 #: Fewer particles than this are not worth another thread.
-_LEAST_SHARE = 256
+_LEAST_SHARE = 96
 
 
 class Mover:
@@ -38,7 +39,8 @@ class Mover:
         #: What a particle's state holds, in order. The first is a fault's code, and stays 0.
         self.variables = [FAULT, *(name for name in dynamics.variables if name is not FAULT)]
         job = Job(dynamics, times, values, self.variables[1:], 0, max_events, device)
-        self._engine: Any = engine_of(job, method)
+        self._engine = engine_of(job, method)
+        assert isinstance(self._engine, Launcher)
         self._stops = torch.as_tensor(stops, device=device)
         self._events = torch.zeros(particles, dtype=torch.int64, device=device)
         self._columns = torch.as_tensor(self._engine.shared, device=device).repeat(particles, 1)
@@ -63,7 +65,11 @@ class Mover:
             columns[..., row] = values[:, None]
         moved, total = state.clone(memory_format=torch.contiguous_format), len(self._events)
         out = moved.view(total, 1, -1)[..., 1:].expand(-1, 2, -1)
-        shares = 1 if state.is_cuda else max(1, min(2 * resources.cores(), total // _LEAST_SHARE))
+        shares = (
+            1
+            if state.is_cuda
+            else max(1, min(resources.cores() * (1 + (total > 8_000)), total // _LEAST_SHARE))
+        )
         cuts = [total * share // shares for share in range(shares + 1)]
         blocks = [
             Block(part, out[part], self._events[part], starts=self._columns[part])

@@ -13,7 +13,7 @@ from torchssa.likelihoods.measured import Measured
 from torchssa.likelihoods.protocol import CellValues, Integrated, Values
 from torchssa.likelihoods.traces.burn_in import Delayed
 from torchssa.likelihoods.values import Resolver, needed_names
-from torchssa.model.errors import DataError
+from torchssa.model.errors import DataError, ModelError
 from torchssa.model.expression import Expr
 from torchssa.model.model import Model
 
@@ -57,6 +57,10 @@ class TraceLikelihood(Integrated):
         self._resolve = Resolver(model, self.given, device)
         observed = [arg for law in self.laws.values() for arg in law.args]
         self.used = needed_names(model, [*observed, *model.formulas], self.conditions)
+        for name in self._resolve.random & self.model.parameters.keys() & self.used:
+            raise ModelError(
+                f"parameter {name!r} follows from a random count, which a filter cannot take."
+            )
 
     def resolved(self, values: Values) -> dict[Expr, Tensor]:
         """Each as a scalar, or as a matrix that broadcasts to [chains, cells]."""

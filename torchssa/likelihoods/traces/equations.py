@@ -97,14 +97,14 @@ class Equations:
         self.begin: Action = dict.fromkeys(
             [*flows, *pending.values(), CLOCK, TOTAL, STEP, END, _LONGEST], ZERO
         )
-        for i, name in enumerate(model.species):
-            start = model.initial[name]
-            if name in drawn and not drawn.isdisjoint(s.value for s in symbols(*start.args)):
+        for i, species in enumerate(model.species):
+            start = model.initial[species]
+            if species in drawn and not drawn.isdisjoint(s.value for s in symbols(*start.args)):
                 raise OutOfReach(
                     "the linear-noise filter takes no count that follows a random one."
                 )
             self.begin[self.mean[i]], self.begin[P[i][i]] = (
-                _moments(start) if name in drawn else (self.mean[i], ZERO)
+                _moments(start) if species in drawn else (self.mean[i], ZERO)
             )
 
     def _update(self, law: Initial, y: Expr) -> Action:

@@ -15,11 +15,11 @@ from torch import Tensor
 from torchssa.likelihoods.densities import LOG_DENSITIES, count_probability
 from torchssa.likelihoods.protocol import SEEDS, Values
 from torchssa.likelihoods.traces.base import TraceLikelihood
-from torchssa.model.errors import ModelError
 from torchssa.model.evaluation import Evaluator, evaluate
 from torchssa.model.expression import TIME, Expr, symbol, symbols
 from torchssa.simulation import resources, streams
 from torchssa.simulation.particles import Mover
+from torchssa.simulation.threads import one_thread
 
 PARTICLES, MOST_PARTICLES = 1_000, 5_000
 #: A particle is dropped once it fires this many times more reactions, between two readings, than
@@ -41,10 +41,6 @@ class ParticleFilter(TraceLikelihood):
         self.events, self._busiest, self._dropped = 0.0, 0, False
         self._stops = np.union1d(0, self.times.cpu().numpy())
         self._arguments = [Evaluator(law.args, self.device) for law in self.laws.values()]
-        for name in self._resolve.random & self.model.parameters.keys() & self.used:
-            raise ModelError(
-                f"parameter {name!r} follows from a random count, which a filter cannot take."
-            )
 
     def log_density(self, values: Values) -> Tensor:
         chains = self.chains_of(values)
@@ -53,7 +49,8 @@ class ParticleFilter(TraceLikelihood):
         found = []
         for cells in torch.arange(self.units, device=self.device).split(size):
             own = {n: v if v.shape[1] == 1 else v[:, cells] for n, v in values.items()}
-            found.append(sum(step[0] for step in self._filter(self.of_cells(cells), own)))
+            with one_thread(True), torch.no_grad():
+                found.append(sum(step[0] for step in self._filter(self.of_cells(cells), own)))
         return torch.cat(found, 1)  # type: ignore[arg-type]
 
     def review(self, values: Values, roughly: bool = False) -> bool:
@@ -122,27 +119,30 @@ class ParticleFilter(TraceLikelihood):
             part.times.new_tensor(self._stops), part.times.contiguous()
         ).repeat(1, shape[0])
         now, alive = torch.zeros_like(stops[0]), torch.ones_like(stops[0], dtype=torch.bool)
+        steps = torch.arange(len(stops), device=self.device)[:, None]
+        chances = streams.streams(seeds[:, 0], steps)
+        salts, offsets = (streams.uniform(chances, 1) * 2**52).floor(), streams.uniform(chances, 2)
+        times = part.times.repeat(1, shape[0])[..., None]
         for step, readings in enumerate(part.readings.repeat(1, 1, shape[0])):
             # A cell whose particles have all died is moved no further.
             until = torch.where(alive, stops[step], now)
-            salt = (streams.uniform(seeds[:, 0], 2 * step + 1) * 2**52).floor()
-            (state, events), now = mover.advance(state, now, until, salt), until
+            (state, events), now = mover.advance(state, now, until, salts[step]), until
             own = known | dict(zip(mover.variables, state.unbind(-1), strict=True))
-            logs, key = self._weigh(
-                own | {TIME: part.times[step].repeat(shape[0])[:, None]}, readings
-            )
+            logs, key = self._weigh(own | {TIME: times[step]}, readings)
             logs = logs.expand_as(events).masked_fill(events < 0, -torch.inf)
             top = logs.amax(1, keepdim=True)
             alive &= top[:, 0] > -torch.inf
             weights = (logs - top).exp_().nan_to_num_(1.0)
             order = key.expand_as(events).argsort(1) if self.units > 1 else ranks.expand_as(events)
             edges = weights.gather(1, order).cumsum_(1)
-            points = (ranks + streams.uniform(seeds, 2 * step + 2)) * (edges[:, -1:] / size)
+            points = (ranks + offsets[step, :, None]) * (edges[:, -1:] / size)
             parents = order.gather(1, torch.searchsorted(edges, points).clamp_(max=size - 1))
-            self.events += float(events.clamp(min=0).sum()) / (size * shape[0])
-            lost = ((events < 0).sum(1) > size / 2).any() * self.max_events
-            self._busiest = max(self._busiest, int(events.gather(1, parents).max().maximum(lost)))
-            self._dropped |= bool(events.min() < 0)
+            least, most = map(int, events.aminmax())
+            self.events += float(events.sum()) / (size * shape[0])
+            if _RUNAWAY * most > self.max_events or least < 0:
+                lost = ((events < 0).sum(1) > size / 2).any() * self.max_events
+                most = int(events.gather(1, parents).max().maximum(lost))
+            self._busiest, self._dropped = max(self._busiest, most), self._dropped or least < 0
             yield (top + (edges[:, -1:] / size).log()).view(shape), state, parents
             state = state.take_along_dim(parents[..., None], 1)
 

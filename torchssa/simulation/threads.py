@@ -1,4 +1,4 @@
-"""How many threads torch may use for a fit."""
+"""How many threads torch may use beside our own."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
