@@ -38,7 +38,7 @@ def lotka_volterra():
 
 def gal1():
     model, data = trace_models.gal1()
-    fit = timed(model, data, ["c1", "c5", "c6", "sigma"], method="lna")
+    fit = timed(model, data, ["c1", "c5", "c6", "sigma"], method="lna", draws=600)
     fit.plot("cells").savefig(FIGURES / "gal1_cells.png", dpi=75)
 
 
@@ -67,16 +67,18 @@ def egfp_simulated():
     medians(timed(model, ts.read_traces(cohort.observe(seed=2)), [*EGFP_NAMES, "sigma"], **options))
 
 
-def egfp(noise="sigma", extra=()):
+def egfp(noise="sigma", extra=(), every=1):
     model, data = trace_models.egfp(noise=noise)
+    data = data.take(data.cell % every == 0)
     fit = timed(model, data, [*EGFP_NAMES, "sigma", *extra], draws=300, warmup=300)
     medians(fit)
-    fit.plot("predictive").savefig(FIGURES / f"egfp{'_wider' * bool(extra)}.png", dpi=75)
+    if not extra:
+        fit.plot("predictive").savefig(FIGURES / "egfp.png", dpi=75)
 
 
 def egfp_wider():
-    """With additive noise as well, which is `floor` in units of fluorescence."""
-    egfp("sqrt(sigma**2 + (floor / (scale * p + offset))**2)", ["floor"])
+    """With additive noise too, `floor`, in units of fluorescence. A third of the cells."""
+    egfp("sqrt(sigma**2 + (floor / (scale * p + offset))**2)", ["floor"], every=3)
 
 
 def hog1(cells=200):
@@ -87,7 +89,7 @@ def hog1(cells=200):
     print("truth: c8 1.5, c9 1e-5, mu 4.38 and 3.00, Sigma 1.2, 0.6 and 0.4")
 
 
-def calibration(cohorts=60):
+def calibration(cohorts=40):
     model = ts.Model(
         reactions=["-> M : k", "M -> : g"],
         parameters={"g": 0.7},

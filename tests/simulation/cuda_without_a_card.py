@@ -6,12 +6,14 @@ from unittest import mock
 
 import numba
 import numpy as np
+import pandas as pd
 import pytest
 from numba import cuda
 
 import torchssa as ts
+from torchssa.likelihoods.traces import particle
 from torchssa.simulation import cuda as launcher
-from torchssa.simulation import plan
+from torchssa.simulation import particles, plan
 from torchssa.simulation.dynamics import dynamics_of
 from torchssa.simulation.population import cell_values
 from torchssa.simulation.program import program_of
@@ -41,11 +43,24 @@ class OnTheHost(launcher.CudaEngine):
         return nullcontext((self._kernel[2, 4], [tensor.numpy() for tensor in tensors]))
 
 
+def on_the_host(job, method):
+    return OnTheHost(job, program_of(job.dynamics, method))
+
+
+def filtered(model, threads=None):
+    """Some of the particles run away, and the rest go on from two readings' states."""
+    data = ts.read_traces(pd.DataFrame({"time": [0.5, 1.5], "y": [1, 2]}))
+    with (
+        mock.patch.object(particle, "_LEAST_EVENTS", 60),
+        mock.patch.object(particle, "_RUNAWAY", 1),
+    ):
+        return ts.log_likelihood(model, data, particles=8, seed=1)
+
+
 def on_the_simulator(*args, simulate=ts.simulate, **options):
     with (
-        mock.patch.object(
-            plan, "_engine", lambda job, m: OnTheHost(job, program_of(job.dynamics, m))
-        ),
+        mock.patch.object(plan, "engine_of", on_the_host),
+        mock.patch.object(particles, "engine_of", on_the_host),
         # The loop's functions are compiled, so they need arrays without the simulator's wrapper.
         mock.patch("numba.cuda.simulator.kernel.FakeWithinKernelCUDAArray", lambda fake: fake._ary),
         mock.patch.object(cuda, "jit", lambda max_registers=None, **rest: JIT(**rest)),
@@ -67,6 +82,13 @@ def simulator(method):
     )
     with pytest.raises(ts.SimulationError, match=r"cell 0 .* max_events = 5"):
         on_the_simulator(EVERYTHING, [4], 1, seed=3, method=method, max_events=5)
+    if method == "generated":
+        model = ts.Model(
+            reactions=["X -> 2 X := 1e3 * X", "-> Y : 2"],
+            species={"X": "Binomial(1, 0.3)"},
+            observations={"y": "Normal(Y, 1)"},
+        )
+        assert on_the_simulator(model, simulate=filtered) == filtered(model)
 
 
 def ptx(method):
