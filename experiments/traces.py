@@ -84,22 +84,24 @@ def egfp_wider():
 def hog1(cells=200):
     model = ts.load_model("hog1").replace(observations={"STL1": "Normal(STL1, 10 + 0.1 * STL1)"})
     cohort = ts.simulate(model, np.linspace(100, 2000, 20), int(cells), seed=1)
-    options = {"chains": 2, "warmup": 100, "draws": 150, "particles": 48}
-    timed(model, ts.read_traces(cohort.observe(seed=2)), ["c8", "c9", "RSC"], **options)
-    print("truth: c8 1.5, c9 1e-5, mu 4.38 and 3.00, Sigma 1.2, 0.6 and 0.4")
+    options = {"chains": 2, "warmup": 120, "draws": 220, "particles": 32}
+    timed(model, ts.read_traces(cohort.observe(seed=2)), ["c9", "RSC"], **options)
+    print("truth: c9 1e-5, mu 4.38 and 3.00, Sigma 1.2, 0.6 and 0.4")
 
 
-def calibration(cohorts=40):
+def calibration(method="particle", cohorts=30):
+    """Low counts for the exact filter, and thirty times higher ones for linear noise."""
+    rate = 4 if method == "particle" else 120
     model = ts.Model(
         reactions=["-> M : k", "M -> : g"],
         parameters={"g": 0.7},
-        variability=[{"names": ["k"], "median": [4], "log_cov": [[0.25]]}],
-        observations={"y": "Normal(M, 2)"},
+        variability=[{"names": ["k"], "median": [rate], "log_cov": [[0.25]]}],
+        observations={"y": f"Normal(M, {rate**0.5})"},
     )
-    truth, found = pd.Series({"g": 0.7, "mu[k]": np.log(4), "Sigma[k,k]": 0.25}), []
+    truth, found = pd.Series({"g": 0.7, "mu[k]": np.log(rate), "Sigma[k,k]": 0.25}), []
+    options = {"method": method, "particles": 24, "chains": 12, "warmup": 40, "draws": 60}
     for seed in range(int(cohorts)):
         cohort = ts.simulate(model, [1, 2, 4, 6], 15, seed=seed)
-        options = {"method": "particle", "particles": 24, "chains": 8, "warmup": 60, "draws": 120}
         fit = ts.fit(model, ts.read_traces(cohort.observe(seed)), ["g", "k"], seed=seed, **options)
         summary, (low, high) = (
             fit.summary(),

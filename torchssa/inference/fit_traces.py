@@ -11,6 +11,7 @@ from torchssa.inference import approximation, particle_count
 from torchssa.inference.checking import trace_misfits
 from torchssa.inference.checkpoint import Checkpoint
 from torchssa.inference.coordinates import Coordinates
+from torchssa.inference.coupled_steps import CoupledSteps
 from torchssa.inference.from_optimum import posterior_from
 from torchssa.inference.identifiability import undetermined_by_draws
 from torchssa.inference.population_blocks import CarriedCells, ConditionalPopulation
@@ -32,6 +33,7 @@ from torchssa.likelihoods.traces.base import TraceLikelihood
 from torchssa.likelihoods.traces.burn_in import burn_in_for
 from torchssa.likelihoods.traces.linear_noise import LinearNoiseFilter
 from torchssa.likelihoods.traces.particle import ParticleFilter
+from torchssa.likelihoods.values import needed_names
 from torchssa.model.errors import DataError, ModelError
 from torchssa.model.model import Model
 from torchssa.simulation.progress import progress_bar
@@ -219,6 +221,9 @@ class _Fit:
                 ]
                 blocks += [ConditionalPopulation(population), InTurn(carried)]
                 blocks += [] if noisy else [Shifts(state, population, walk)]
+        rates = needed_names(problem.model, problem.model.formulas) & {*problem.shared}
+        if warm and self.rough and rates and problem.varying:
+            blocks.append(CoupledSteps(state, problem, self.rough, warm))
         if problem.shared:
             guess = (warm.optimum.point, warm.optimum.root) if warm and warm.optimum else None
             blocks.append(SharedSteps(state, problem.priors, guess))
