@@ -187,7 +187,8 @@ class _Fit:
         for chain, cell in (~state.fit.isfinite()).nonzero()[:1].tolist():
             count = int((~state.fit[chain].isfinite()).sum())
             raise DataError(
-                f"{count:,} trace(s) have no likelihood at the best start found. First, {likelihood.fault({}, cell)}"
+                f"{count:,} trace(s) have no likelihood at the best start found. "
+                f"First, {likelihood.fault({}, cell)}"
             )
         steps = (warm.roots @ state.normal(*warm.logs.shape, chains)).permute(2, 1, 0)
         if steps.numel():
