@@ -20,9 +20,12 @@ class Scale:
 class Walk:
     """A random walk on [chains, size] with the covariance that the last window showed."""
 
-    def __init__(self, size: int, like: torch.Tensor) -> None:
+    def __init__(self, size: int, state: State) -> None:
+        like = state.fit
         self._root = 0.1 * torch.eye(size, dtype=like.dtype, device=like.device)
-        self._scale = Scale(like.new_ones(()), 0.44 if size == 1 else 0.25)
+        # Noise alone refuses many steps. Aiming above what it allows would shrink them to nothing.
+        target = 0.12 if state.likelihood.noisy else 0.44 if size == 1 else 0.25
+        self._scale = Scale(like.new_ones(()), target)
         self._seen: list[torch.Tensor] = []
         self._guessed = False
         #: The mean and a root of the covariance over all chains, once a window has ended.

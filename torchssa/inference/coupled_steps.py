@@ -33,7 +33,7 @@ class CoupledSteps:
         alone = torch.block_diag(rows[..., :size].sum(0), cells * precision[means][:, means])
         values, axes = torch.linalg.eigh(alone + (coupling.mT @ self._response).sum(0))
         root = torch.linalg.cholesky(axes / values.abs().clamp(min=1) @ axes.T)
-        self._walk = Walk(len(root), state.fit)
+        self._walk = Walk(len(root), state)
         self._walk.begin_with(torch.cat([free[0], warm.mean[means]]), root)
 
     def step(self, state: State, gain: float) -> None:

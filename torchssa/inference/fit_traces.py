@@ -39,9 +39,9 @@ from torchssa.model.model import Model
 from torchssa.simulation.progress import progress_bar
 
 CHAINS, WARMUP, DRAWS, FIRST_PARTICLES = 4, 400, 600, 100
-#: Events in one chain's pass of the exact filter: below the first it is always used, and above
-#: the second it would take days.
-_CHEAP, _HOPELESS = 5e6, {"cpu": 2e8, "cuda": 1e10}
+#: Events in one chain's pass of the exact filter: below the first it is used unless cells vary,
+#: and above the second it would take hours.
+_CHEAP, _HOPELESS = 5e6, {"cpu": 3e7, "cuda": 1e9}
 
 
 def fit_traces(model: Model, data: Traces, unknown: Iterable[str], settings: Settings) -> Posterior:
@@ -166,7 +166,7 @@ class _Fit:
             else particle_count.tune(exact, values, self.generator, 4)
         )
         cost = exact.events * exact.particles * max(excess, 1)
-        if method == "auto" and cost > _CHEAP:
+        if method == "auto" and (cost > _CHEAP or self.problem.varying):
             found = approximation.check(self.rough, exact, values, self.generator)
             if found.passed or cost > _HOPELESS[exact.device.type]:
                 self.reason = "since the exact filter would take far longer"

@@ -90,7 +90,7 @@ class CarriedCells:
 
     def __init__(self, state: State, index: int, population: Population, priors: Priors) -> None:
         self._index, self._population, self._priors = index, population, priors
-        self._walk = Walk(len(state.names) + 2, state.fit)
+        self._walk = Walk(len(state.names) + 2, state)
 
     def step(self, state: State, gain: float) -> None:
         j, population = self._index, self._population

@@ -66,7 +66,7 @@ class SharedSteps:
         priors: Unconstrained,
         guess: tuple[torch.Tensor, torch.Tensor] | None = None,
     ) -> None:
-        self._priors, self._walk = priors, Walk(len(state.names), state.fit)
+        self._priors, self._walk = priors, Walk(len(state.names), state)
         self._turns, self._fresh_rate = 0, 1.0 if guess else None
         if guess:
             self._walk.begin_with(*guess)

@@ -47,7 +47,7 @@ class State:
         moments: The population of the logarithms of `cells`.
         fit: Each cell's log likelihood, [chains, cells].
         seeds: For a noisy likelihood, those that gave `fit`. A cell's step renews its own. A step
-            of a whole chain renews about one cell's, so the rest of the noise largely cancels.
+            of a whole chain keeps those of several cells, so that their noise largely cancels.
     """
 
     moments: Moments
@@ -150,8 +150,7 @@ class State:
         self, shared: torch.Tensor, ratio: torch.Tensor, cells: torch.Tensor | None = None
     ) -> torch.Tensor:
         """Accept or reject for each whole chain. `ratio` holds all but the likelihood's part."""
-        if (seeds := self._fresh_seeds()) is not None and self.seeds is not None:
-            seeds = seeds.where(self.uniform(*seeds.shape) < 1 / seeds.shape[1], self.seeds)
+        seeds = self._fresh_seeds() if self.likelihood.units == 1 else None
         fit = self.log_likelihood(shared, cells, seeds)
         accepted = self.accepts((fit - self.fit).sum(1) + ratio)
         self._take_seeds(accepted[:, None], seeds)

@@ -105,7 +105,7 @@ class Shifts:
 
     def __init__(self, state: State, population: Population, cells: CellWalk) -> None:
         self._population, self._cells = population, cells
-        self._walk, self._whiten = Walk(population.size, state.fit), state.moments.whiten.mean(0)
+        self._walk, self._whiten = Walk(population.size, state), state.moments.whiten.mean(0)
 
     def step(self, state: State, gain: float) -> None:
         part, roots = self._population.part, self._cells.roots
