@@ -1,14 +1,11 @@
-"""Latent-force fits: one with intervals, a batch beside plain gpytorch, ranking, and many genes.
+"""Latent-force fits: one with intervals, a batch beside plain gpytorch, and ranking.
 
 python experiments/benchmarks/regulator.py [device]
 """
 
-import multiprocessing
 import os
-import resource
 import sys
 import warnings
-from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 
 import gpytorch
@@ -19,7 +16,7 @@ import torchssa as ts
 from torchssa.gp.rebuild import inputs_of
 
 sys.path.append(str(Path(__file__).parents[1]))
-from regulator_sets import drawn_set, study_set
+from regulator_sets import study_set
 
 P53 = Path(os.environ.get("TORCHSSA_DATA", "../shared/data")) / "p53"
 DEVICE = sys.argv[1] if sys.argv[1:] else "cpu"
@@ -65,20 +62,6 @@ def plain_fit(data):
                 continue
 
 
-def many_genes(genes):
-    """In a process of its own, so that the peak memory is this fit's."""
-    data = drawn_set(3, genes, spread=0.7).data
-    ts.gp.fit(study_set(0), ess=0, device=DEVICE)
-    before = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
-    (optimum, _), (whole, fit) = fastest(
-        lambda: ts.gp.fit(data, ess=0, device=DEVICE),
-        lambda: ts.gp.fit(data, device=DEVICE),
-        repeats=1,
-    )
-    memory = (resource.getrusage(resource.RUSAGE_SELF).ru_maxrss - before) / 1e3
-    return f"{optimum:.1f}", f"{whole:.1f}", f"{fit.ess:.0f}", f"{memory:.0f}"
-
-
 def main():
     machine()
     warnings.simplefilter("ignore")
@@ -98,24 +81,18 @@ def main():
 
     sets = [study_set(number) for number in range(200)]
     timings = fastest(
-        lambda: [plain_fit(one) for one in sets[:8]],
+        lambda: [plain_fit(one) for one in sets[:6]],
         *(
             lambda m=m: ts.gp.fit(sets, "g1", method=m, ess=0, device=DEVICE)
             for m in ("default", "GP")
         ),
         repeats=2,
     )
-    plain = timings[0][0] / 8
+    plain = timings[0][0] / 6
     header("optima of the study", "ms a set", "ratio")
     row("a loop of ExactGP fits", f"{1e3 * plain:.0f}", 1)
     for method, (seconds, _) in zip(("default", "GP"), timings[1:], strict=True):
         row(f"{method}, 200 as a batch", f"{5 * seconds:.1f}", f"{plain * 200 / seconds:.0f}")
-
-    print()
-    header("genes", "optimum, s", "with intervals, s", "least ESS", "added memory, MB")
-    for genes in (30, 100, 300):
-        with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
-            row(genes, *pool.submit(many_genes, genes).result())
 
 
 if __name__ == "__main__":
