@@ -10,6 +10,7 @@ from torch import Tensor
 from torchssa.inference.adaptation import Walk
 from torchssa.inference.problem import Problem
 from torchssa.inference.state import State
+from torchssa.inference.trace_blocks import try_carried
 from torchssa.inference.warm_start import WarmStart
 from torchssa.likelihoods.traces.linear_noise import LinearNoiseFilter
 
@@ -44,13 +45,8 @@ class CoupledSteps:
             shared, ratio = self._priors.constrained(new[:, :size])
             steps = (self._response @ (new - now).T).permute(2, 1, 0)
             mean = state.moments.mean.index_copy(1, self._means, new[:, size:])
-            cells, moments = state.cells * steps.exp(), state.moments._replace(mean=mean)
             ratio = ratio - self._priors.constrained(free)[1]
-            ratio += (moments.log_density(cells) - state.cell_prior() + steps.sum(1)).sum(1)
-            for population in self._populations:
-                ratio += population.log_prob(moments) - population.log_prob(state.moments)
-            accepted = state.try_chains(shared, ratio, cells)
-            state.set_population(moments, accepted)
+            accepted = try_carried(state, self._populations, shared, mean, steps, ratio)
             self._walk.learn(now, accepted, gain)
 
     def retune(self) -> None:

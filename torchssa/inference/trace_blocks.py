@@ -18,6 +18,23 @@ def _times(roots: Tensor, vectors: Tensor) -> Tensor:
     return (roots @ vectors.permute(2, 1, 0)).permute(2, 1, 0)
 
 
+def try_carried(
+    state: State, populations: Sequence[Population], shared: Tensor, mean: Tensor, steps: Tensor,
+    ratio: Tensor | float = 0.0,
+) -> Tensor:  # fmt: skip
+    """Accept or reject new shared values and means, with `steps` in the cells' logarithms.
+
+    `ratio` is that of the shared values' priors.
+    """
+    cells, moments = state.cells * steps.exp(), state.moments._replace(mean=mean)
+    total = ratio + (moments.log_density(cells) - state.cell_prior() + steps.sum(1)).sum(1)
+    for population in populations:
+        total += population.log_prob(moments) - population.log_prob(state.moments)
+    accepted = state.try_chains(shared, total, cells)
+    state.set_population(moments, accepted)
+    return accepted
+
+
 class CellWalk:
     """A random walk on the logarithms of a cell's values, with a covariance for each cell.
 
@@ -114,16 +131,9 @@ class Shifts:
         now, shift = state.moments.mean[:, part], torch.zeros_like(state.moments.mean)
         shift[:, part] = self._walk.propose(state, now) - now
         steps = (roots @ (roots.mT @ (shift @ self._whiten.T @ self._whiten).T)).permute(2, 1, 0)
-        cells, moments = (
-            state.cells * steps.exp(),
-            state.moments._replace(mean=state.moments.mean + shift),
+        accepted = try_carried(
+            state, [self._population], state.shared, state.moments.mean + shift, steps
         )
-        ratio = (moments.log_density(cells) - state.cell_prior() + steps.sum(1)).sum(1)
-        ratio = (
-            ratio + self._population.log_prob(moments) - self._population.log_prob(state.moments)
-        )
-        accepted = state.try_chains(state.shared, ratio, cells)
-        state.set_population(moments, accepted)
         self._walk.learn(now, accepted, gain)
 
     def retune(self) -> None:

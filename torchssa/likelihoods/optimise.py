@@ -42,7 +42,6 @@ def minimise(
     preconditioner: Preconditioner | None = None,
     evaluations: int = 400,
     tolerance: float = 1e-8,
-    report: Callable[[float], None] | None = None,
 ) -> Minima:
     """Descend from each row of `starts` until less than `tolerance` is left to gain.
 
@@ -88,8 +87,6 @@ def minimise(
         found.points[rows], found.values[rows] = x, value
         found.converged[rows] |= going & ((left < tolerance) | (stalled & (left < 1e4 * tolerance)))
         going = going & (left >= tolerance) & ~stalled
-        if report:
-            report(float(found.values.min()))
     return found
 
 
