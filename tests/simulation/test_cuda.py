@@ -12,7 +12,7 @@ import torch
 
 import torchssa as ts
 from tests.conftest import NO_CARD
-from torchssa.simulation.plan import choose_method
+from torchssa.simulation.methods import choose_method
 
 
 @pytest.mark.parametrize("method", ["generated", "table"])

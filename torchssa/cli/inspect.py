@@ -17,7 +17,7 @@ def inspect(
 ) -> None:
     """Check a model, and show what it was read as."""
     from torchssa.model.description import describe
-    from torchssa.simulation.plan import kernel_source
+    from torchssa.simulation.methods import kernel_source
 
     model = ts.load_model(
         source, system_size=system_size, boundary=names(boundary), combinatorial=combinatorial

@@ -15,7 +15,7 @@ from torchssa.simulation import layout, resources
 from torchssa.simulation.dynamics import FAULT, dynamics_of
 from torchssa.simulation.job import Block, Job
 from torchssa.simulation.launch import Launcher
-from torchssa.simulation.plan import choose_method, engine_of
+from torchssa.simulation.methods import choose_method, engine_of
 from torchssa.simulation.schedule import in_threads
 
 #: Fewer particles than this are not worth another thread.

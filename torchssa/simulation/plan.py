@@ -1,32 +1,26 @@
 """A run's checked settings, its cells' values, and the engine that serves it."""
 
 import functools
-import importlib.util
-import warnings
 from typing import Any
 
 import numpy as np
 import torch
 
-from torchssa.model.errors import SimulationError, unknown
-from torchssa.model.expression import Expr, symbol, walk
+from torchssa.model.expression import Expr, symbol
 from torchssa.model.initial import MAX_CHANGING_COUNT
 from torchssa.model.model import Model
 from torchssa.simulation import arguments, resources, schedule
 from torchssa.simulation.dynamics import Dynamics, dynamics_of
-from torchssa.simulation.job import Engine, Job, Sink
+from torchssa.simulation.job import Job, Sink
+from torchssa.simulation.methods import choose_method, engine_of
 from torchssa.simulation.population import Value, cell_values, placed
-from torchssa.simulation.program import program_of
 from torchssa.simulation.recording import Recording
 from torchssa.simulation.stationary import Values, burn_in_length, stationary_values
 from torchssa.simulation.streams import key_of
 
-METHODS = ("auto", "generated", "table", "torch")
 DEFAULT_CELLS = 1_000
 #: A pass of the tensor method takes thousands of times longer than a kernel's step.
 DEFAULT_MAX_EVENTS, DEFAULT_MAX_EVENTS_TORCH = 10**8, 10**6
-#: The largest network, in operations of one step, that gets the generated selector.
-MOST_GENERATED = 900
 #: Sets a burn-in's random streams apart from the run's.
 _BURN_IN = 0xB0121
 
@@ -123,56 +117,9 @@ class Plan:
         }
 
 
-def choose_method(model: Model, method: str, device: torch.device) -> str:
-    """What "auto" stands for. It never depends on the cohort, so that a seed fixes each cell."""
-    if method not in METHODS:
-        raise SimulationError(unknown("method", method, METHODS))
-    has_kernel = device.type == "cpu" or (
-        device.type == "cuda" and importlib.util.find_spec("numba_cuda") is not None
-    )
-    if method != "torch" and not has_kernel:
-        missing = f"there is no compiled kernel for {device.type}"
-        if device.type == "cuda":
-            missing = (
-                "the fast CUDA kernel needs the 'cuda' extra (pip install '.[cuda]' in a clone)"
-            )
-        if method != "auto":
-            raise SimulationError(f"method={method!r} cannot be used: {missing}.")
-        warnings.warn(f"Using the much slower method='torch': {missing}.", stacklevel=4)
-        return "torch"
-    if method != "auto":
-        return method
-    operations = sum(4 + len(reaction.change) for reaction in model.reactions)
-    if operations <= MOST_GENERATED:
-        operations += len(walk(reaction.propensity for reaction in model.reactions))
-    return "generated" if operations <= MOST_GENERATED else "table"
-
-
-def kernel_source(model: Model) -> str:
-    """The source that is generated for a model on the CPU, for reading."""
-    dynamics = dynamics_of(model, cell_values(model, 1, 0, {}), end=1.0)
-    program = program_of(dynamics, choose_method(model, "auto", torch.device("cpu")))
-    return program.source(program.selector.cpu_lanes)
-
-
 def _event_limit(model: Model, method: str, max_events: float | None) -> int:
     if max_events is None:
         return DEFAULT_MAX_EVENTS_TORCH if method == "torch" else DEFAULT_MAX_EVENTS
     # Within this many firings no count can leave the range that float64 holds exactly.
     burst = max((count for r in model.reactions for count in r.change.values()), default=1)
     return min(arguments.whole(max_events, "max_events"), int(MAX_CHANGING_COUNT) // max(burst, 1))
-
-
-def engine_of(job: Job, method: str) -> Engine:
-    # Imported here so that each path loads only the compiler that it uses.
-    if method == "torch":
-        from torchssa.simulation.tensor import TensorEngine
-
-        return TensorEngine(job)
-    if job.device.type == "cuda":
-        from torchssa.simulation.cuda import CudaEngine
-
-        return CudaEngine(job, program_of(job.dynamics, method))
-    from torchssa.simulation.cpu import CpuEngine
-
-    return CpuEngine(job, program_of(job.dynamics, method))
