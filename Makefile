@@ -20,7 +20,7 @@ lint: .venv/installed-dev
 
 # GillesPy2 looks for its build tool on the PATH.
 benchmarks: .venv/installed-benchmarks
-	for script in cohorts overheads startup fitting snapshots filters regulator; do \
+	for script in cohorts overheads startup fitting snapshots filters regulator scale; do \
 		PATH="$(CURDIR)/$(BIN):$$PATH" python experiments/benchmarks/$$script.py || exit 1; \
 	done
 
@@ -32,9 +32,9 @@ benchmarks: .venv/installed-benchmarks
 
 # The CUDA kernel is tested without a card too, so the tests need that extra.
 .venv/installed-dev: .venv/installed
-	$(BIN)/pip install -q -e '.[dev,cuda]'
+	$(BIN)/pip install -q -e '.[dev,cuda,dask]'
 	touch $@
 
 .venv/installed-benchmarks: .venv/installed
-	$(BIN)/pip install -q -e '.[benchmarks]'
+	$(BIN)/pip install -q -e '.[benchmarks,dask]'
 	touch $@

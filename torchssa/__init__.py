@@ -8,12 +8,14 @@ from torchssa.version import __version__
 if TYPE_CHECKING:
     from torchssa import gp
     from torchssa.data.cohort import Cohort
+    from torchssa.data.cohort_summary import Summary
     from torchssa.data.measurements import Snapshots, Traces
     from torchssa.data.paths import Paths
     from torchssa.formats.measurements import read_snapshots, read_traces
     from torchssa.formats.models import load_model
     from torchssa.formats.paths import read_paths
     from torchssa.formats.results import load
+    from torchssa.formats.shards import join
     from torchssa.inference.fit import fit
     from torchssa.inference.posterior import Posterior
     from torchssa.likelihoods.distribution import distribution
@@ -22,7 +24,7 @@ if TYPE_CHECKING:
     from torchssa.model.errors import DataError, Error, ModelError, SimulationError
     from torchssa.model.model import Model
     from torchssa.simulation.paths import simulate_paths
-    from torchssa.simulation.simulate import simulate
+    from torchssa.simulation.simulate import simulate, summarise
 
 __all__ = [
     "Cohort",
@@ -34,12 +36,14 @@ __all__ = [
     "Posterior",
     "SimulationError",
     "Snapshots",
+    "Summary",
     "Traces",
     "__version__",
     "distribution",
     "expectation",
     "fit",
     "gp",
+    "join",
     "load",
     "load_model",
     "log_likelihood",
@@ -48,6 +52,7 @@ __all__ = [
     "read_traces",
     "simulate",
     "simulate_paths",
+    "summarise",
 ]
 
 # Names load on first use, so that the command line answers --help without importing torch.
@@ -69,6 +74,9 @@ _HOMES = {
     "load": "formats.results",
     "load_model": "formats.models",
     "simulate": "simulation.simulate",
+    "summarise": "simulation.simulate",
+    "Summary": "data.cohort_summary",
+    "join": "formats.shards",
     **dict.fromkeys(["DataError", "Error", "ModelError", "SimulationError"], "model.errors"),
 }
 

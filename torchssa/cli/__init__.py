@@ -17,7 +17,7 @@ app = typer.Typer(
     rich_markup_mode=None,
 )
 
-for _command in (simulate.simulate, fit.fit, regulator.regulator, inspect.inspect):
+for _command in (simulate.simulate, simulate.join, fit.fit, regulator.regulator, inspect.inspect):
     app.command()(_command)
 
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, TypeVar
 
 import numpy as np
 import torch
@@ -24,6 +24,8 @@ if TYPE_CHECKING:
 EXTRINSIC, SPECIES = "extrinsic:", "species:"
 RESERVED = ("cell", "time", "events")
 
+T = TypeVar("T")
+
 
 class MissingName(DataError, KeyError):
     """A `KeyError` too, so that a cohort can be used as a mapping is."""
@@ -36,6 +38,21 @@ class Stationary(dict[str, Any]):
 
 
 @dataclass(frozen=True)
+class Shard:
+    """Number `index`, from 1, of `count` equal shares of a cohort of `cells`."""
+
+    index: int
+    count: int
+    cells: int
+    #: A digest of all that fixes the cohort, which its shards share.
+    key: str
+
+    @property
+    def span(self) -> range:
+        return range(*(self.cells * i // self.count for i in (self.index - 1, self.index)))
+
+
+@dataclass(frozen=True)
 class Run:
     model: Model
     seed: int
@@ -45,6 +62,19 @@ class Run:
     #: The names given through `parameters=` and `initial=` -> whether it was a value for each cell.
     given: Mapping[str, bool]
     stationary: bool = False
+    shard: Shard | None = None
+
+    @property
+    def first(self) -> int:
+        """The number of the first cell."""
+        return self.shard.span.start if self.shard else 0
+
+    def recorded(self, name: str, values: Mapping[str, T]) -> T:
+        if name not in values:
+            if name in self.model.species:
+                raise MissingName(f"{name!r} was not recorded. Add it to record=[...].")
+            raise MissingName(unknown("species", name, values))
+        return values[name]
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -64,11 +94,7 @@ class Cohort:
     run: Run
 
     def __getitem__(self, name: str) -> torch.Tensor:
-        if name not in self._values:
-            if name in self.model.species:
-                raise MissingName(f"{name!r} was not recorded. Add it to record=[...].")
-            raise MissingName(unknown("species", name, self._values))
-        return self._values[name]
+        return self.run.recorded(name, self._values)
 
     def __iter__(self) -> Iterator[str]:
         return iter(self._values)
@@ -99,6 +125,8 @@ class Cohort:
     @property
     def arguments(self) -> dict[str, Any]:
         """The keywords of the run: `simulate(**cohort.arguments)` repeats it."""
+        if self.run.shard:
+            raise DataError("this is one shard of a run. Put the shards together with join().")
         given = dict(self.run.given)
         for population in self.model.variability:
             if isinstance(population, TorchPopulation):
@@ -121,6 +149,13 @@ class Cohort:
             "max_events": self.run.max_events,
         }
 
+    @property
+    def variables(self) -> dict[str, torch.Tensor]:
+        """Every tensor with a row for each cell, by its name in a file."""
+        values = {variable_of(name): values for name, values in self._values.items()}
+        own = {EXTRINSIC + name: values for name, values in self.extrinsic.items()}
+        return values | {"events": self.events} | own
+
     def to_xarray(self) -> xr.Dataset:
         """A variable (cell, time) for each species, `events`, and `extrinsic:NAME` by cell.
 
@@ -128,14 +163,11 @@ class Cohort:
         """
         import xarray as xr
 
-        variables: dict[str, Any] = {
-            SPECIES + name if name in RESERVED else name: (("cell", "time"), values.cpu().numpy())
-            for name, values in self._values.items()
+        variables = {
+            name: (("cell", "time")[: values.ndim], values.cpu().numpy())
+            for name, values in self.variables.items()
         }
-        variables["events"] = "cell", self.events.cpu().numpy()
-        for name, values in self.extrinsic.items():
-            variables[EXTRINSIC + name] = "cell", values.cpu().numpy()
-        axes = {"cell": np.arange(self.cells), "time": self.times.cpu().numpy()}
+        axes = {"cell": self.run.first + np.arange(self.cells), "time": self.times.cpu().numpy()}
         return xr.Dataset(variables, axes)
 
     def to_pandas(self) -> pd.DataFrame:
@@ -172,6 +204,21 @@ class Cohort:
         from torchssa.formats.results import save
 
         save(self, path)
+
+
+def variable_of(species: str) -> str:
+    return SPECIES + species if species in RESERVED else species
+
+
+def sorted_out(variables: Mapping[str, T]) -> tuple[dict[str, T], T, dict[str, T]]:
+    """A cohort's `variables` as its recorded values, its events and its extrinsic values."""
+    own = {n.removeprefix(EXTRINSIC): v for n, v in variables.items() if n.startswith(EXTRINSIC)}
+    values = {
+        name.removeprefix(SPECIES): value
+        for name, value in variables.items()
+        if name not in RESERVED and not name.startswith(EXTRINSIC)
+    }
+    return values, variables["events"], own
 
 
 def long_table(cells: xr.Dataset) -> pd.DataFrame:

@@ -1,5 +1,6 @@
 """Checkpoint files, which hold only numbers and tensors."""
 
+import io
 import pickle
 from pathlib import Path
 from typing import Any
@@ -24,6 +25,8 @@ def read_checkpoint(path: Path, device: torch.device) -> dict[str, Any] | None:
     return content
 
 
-def write_checkpoint(path: Path, content: dict[str, Any]) -> None:
-    with replacing(path) as partial, partial.open("wb") as file:
-        torch.save(content, file)
+def write_checkpoint(path: Path, content: dict[str, Any], reporting: bool = True) -> None:
+    # torch would turn a full disk's error into one of its own, which does not name the cause.
+    torch.save(content, buffer := io.BytesIO())
+    with replacing(path, reporting) as partial:
+        partial.write_bytes(buffer.getbuffer())

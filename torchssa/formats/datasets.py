@@ -3,6 +3,7 @@
 import json
 from collections.abc import Callable, Mapping
 from dataclasses import asdict
+from fractions import Fraction
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -10,17 +11,22 @@ import pandas as pd
 import torch
 import xarray as xr
 
-from torchssa.data.cohort import EXTRINSIC, SPECIES, Cohort, Run
+from torchssa.data.cohort import EXTRINSIC, SPECIES, Cohort, Run, Shard
+from torchssa.data.cohort_summary import BIN, HISTOGRAM, Summary
 from torchssa.data.expression import Expression
 from torchssa.data.measurements import Measurements, Snapshots, Traces
 from torchssa.data.origin import Origin
 from torchssa.data.paths import Paths
+from torchssa.data.tally import Tally
 from torchssa.model.model import Model
 from torchssa.model.priors import as_text
+from torchssa.version import __version__
 
 if TYPE_CHECKING:
     from torchssa.gp.result import RegulatorFit
     from torchssa.inference.posterior import Posterior
+
+FORMAT_VERSION = 1
 
 _CONDITION, _COLUMN = "condition:", "column:"
 
@@ -54,36 +60,64 @@ def _tensors(group: Any, prefix: str) -> dict[str, torch.Tensor]:
     }
 
 
-def _write_cohort(cohort: Cohort) -> xr.DataTree:
-    run = cohort.run
-    dataset = cohort.to_xarray().assign_attrs(
-        model=_model_json(run.model),
-        seed=run.seed,
-        method=run.method,
-        device=run.device,
-        max_events=run.max_events,
-        given=json.dumps(run.given),
-        stationary=int(run.stationary),
-    )
-    return xr.DataTree(dataset)
+def stamp(kind: str) -> dict[str, Any]:
+    """The attributes of every result file."""
+    return {"kind": kind, "format_version": FORMAT_VERSION, "torchssa_version": __version__}
 
 
-def _read_cohort(tree: xr.DataTree) -> Cohort:
+def run_attributes(run: Run) -> dict[str, Any]:
+    return {
+        "model": _model_json(run.model),
+        "seed": run.seed,
+        "method": run.method,
+        "device": run.device,
+        "max_events": run.max_events,
+        "given": json.dumps(run.given),
+        "stationary": int(run.stationary),
+    } | ({"shard": json.dumps(asdict(run.shard))} if run.shard else {})
+
+
+def run_of(tree: xr.DataTree) -> Run:
     about = tree.attrs
-    given = json.loads(about["given"])
-    run = Run(
+    return Run(
         model_of(tree),
         int(about["seed"]),
         about["method"],
         about["device"],
         int(about["max_events"]),
-        given,
+        json.loads(about["given"]),
         bool(about.get("stationary", 0)),
+        Shard(**json.loads(about["shard"])) if "shard" in about else None,
     )
-    tensors = {str(name): torch.from_numpy(v.values) for name, v in tree.data_vars.items()}
-    events = tensors.pop("events")
-    values = {name.removeprefix(SPECIES): v for name, v in tensors.items() if v.ndim == 2}
-    return Cohort(torch.tensor(tree["time"].values), values, events, _tensors(tree, EXTRINSIC), run)
+
+
+def _write_cohort(cohort: Cohort) -> xr.DataTree:
+    return xr.DataTree(cohort.to_xarray().assign_attrs(run_attributes(cohort.run)))
+
+
+def _write_summary(summary: Summary) -> xr.DataTree:
+    """The exact sums are text, such as 7/4, so that summaries add up without rounding."""
+    dataset, tallies = summary.to_xarray(), summary.tallies
+    sums = [tally.sums.astype(str).astype(object) for tally in tallies.values()]
+    dataset["sums"] = ("species", "power", "time"), np.array(sums)
+    dataset["not_finite"] = ("species", "time"), np.array([t.beyond for t in tallies.values()])
+    for name, tally in tallies.items():
+        about = {"most_bins": tally.most_bins, "first": tally.first, "shift": tally.shift}
+        dataset[HISTOGRAM + name].attrs = about
+    return xr.DataTree(dataset.assign_attrs(run_attributes(summary.run)))
+
+
+def _read_summary(tree: Any) -> Summary:
+    tallies = {}
+    columns = (tree[name].values for name in ("species", "sums", "not_finite"))
+    for name, sums, beyond in zip(*columns, strict=True):
+        counts, whole = tree[HISTOGRAM + name], tree[BIN + name].dtype.kind == "i"
+        about = (int(counts.attrs[key]) for key in ("most_bins", "first", "shift"))
+        most_bins, first, shift = about
+        exact = np.frompyfunc(Fraction, 1, 1)(sums)
+        tallies[str(name)] = Tally(whole, most_bins, first, shift, counts.values, exact, beyond)
+    cells, events = int(tree.attrs["cells"]), int(tree.attrs["events"])
+    return Summary(torch.tensor(tree["time"].values), tallies, cells, events, run_of(tree))
 
 
 def _write_paths(paths: Paths) -> xr.DataTree:
@@ -162,7 +196,7 @@ def _write_posterior(posterior: "Posterior") -> xr.DataTree:
     about |= {"model": _model_json(posterior.model), "report": json.dumps(asdict(posterior.report))}
     if isinstance(observed, Measurements):
         kind, cell = type(observed).__name__.lower(), getattr(observed, "cell_names", ())
-        data = KINDS[kind][0](observed).to_dataset().assign_attrs(kind=kind)
+        data = WRITERS[kind](observed).to_dataset().assign_attrs(kind=kind)
     else:
         seen, cell = _variables(SPECIES, ("cell", "time"), observed.counts), observed.labels
         seen |= _variables(_CONDITION, ("cell",), observed.conditions)
@@ -184,7 +218,7 @@ def _read_posterior(tree: Any) -> "Posterior":
 
     data, about = tree["observed_data"], tree.attrs
     if "kind" in data.attrs:
-        observed = KINDS[data.attrs["kind"]][1](data)
+        observed = READERS[data.attrs["kind"]](data)
     else:
         times, labels = torch.tensor(data["time"].values), tuple(map(str, data["cell"].values))
         observed = Observed(times, _tensors(data, SPECIES), _tensors(data, _CONDITION), labels)
@@ -240,12 +274,22 @@ def _read_regulator(tree: Any) -> "RegulatorFit":
     )
 
 
-#: A file's `kind`, which is its class in lower case -> how to write it and how to read it.
-KINDS: dict[str, tuple[Callable[[Any], xr.DataTree], Callable[[xr.DataTree], Any]]] = {
-    "cohort": (_write_cohort, _read_cohort),
-    "paths": (_write_paths, _read_paths),
-    "snapshots": (_write_measurements, _read_snapshots),
-    "traces": (_write_measurements, _read_traces),
-    "posterior": (_write_posterior, _read_posterior),
-    "regulatorfit": (_write_regulator, _read_regulator),
+#: A file's `kind`, which is its class in lower case -> how to write it.
+WRITERS: dict[str, Callable[[Any], xr.DataTree]] = {
+    "cohort": _write_cohort,
+    "summary": _write_summary,
+    "paths": _write_paths,
+    "snapshots": _write_measurements,
+    "traces": _write_measurements,
+    "posterior": _write_posterior,
+    "regulatorfit": _write_regulator,
+}
+#: The same -> how to read it. A cohort is read in chunks, by `StoredCohort`.
+READERS: dict[str, Callable[[xr.DataTree], Any]] = {
+    "summary": _read_summary,
+    "paths": _read_paths,
+    "snapshots": _read_snapshots,
+    "traces": _read_traces,
+    "posterior": _read_posterior,
+    "regulatorfit": _read_regulator,
 }

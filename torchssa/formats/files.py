@@ -5,7 +5,7 @@ import os
 import secrets
 import zlib
 from collections.abc import Collection, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from torchssa.model.errors import DataError, Error
@@ -49,18 +49,41 @@ def check_destination(path: Path, suffixes: Collection[str]) -> str:
     return path.suffix.lower()
 
 
+def reason_of(error: OSError) -> str:
+    return os.strerror(error.errno) if error.errno else str(error)
+
+
+def sync(path: Path) -> None:
+    with path.open("rb+") as written:
+        os.fsync(written.fileno())
+
+
+def rename(written: Path, target: Path) -> None:
+    """Once the content is on the disk, so that a power cut cannot leave the name without it."""
+    sync(written)
+    written.replace(target)
+    with suppress(OSError):  # not every system can sync a folder
+        folder = os.open(target.parent, os.O_RDONLY)
+        try:
+            os.fsync(folder)
+        finally:
+            os.close(folder)
+
+
 @contextmanager
-def replacing(path: Path) -> Iterator[Path]:
-    """A temporary name to write to. It becomes `path` only if the block ends without an error."""
+def replacing(path: Path, reporting: bool = True) -> Iterator[Path]:
+    """A temporary name to write to. It becomes `path` only if the block ends without an error.
+
+    If `reporting`, the system's errors become a `DataError`.
+    """
     target = path.resolve()
     partial = target.with_name(f".{secrets.token_hex(6)}.partial")
     try:
         yield partial
-        with partial.open("rb+") as written:
-            os.fsync(written.fileno())
-        partial.replace(target)
+        rename(partial, target)
     except OSError as error:
-        reason = os.strerror(error.errno) if error.errno else error
-        raise DataError(f"cannot write {path}: {reason}.") from None
+        if not reporting:
+            raise
+        raise DataError(f"cannot write {path}: {reason_of(error)}.") from None
     finally:
         partial.unlink(missing_ok=True)

@@ -37,6 +37,10 @@ def seed(value: Any) -> int:
     return secrets.randbits(63) if value is None else whole(value, "seed", 0, 2**64 - 1)
 
 
+def threads(value: Any) -> int:
+    return whole(value, "threads", 1, 4096)
+
+
 def numbers(value: Any, what: str) -> np.ndarray:
     try:
         array = np.array(value.detach().cpu().double().numpy() if torch.is_tensor(value) else value)
@@ -46,7 +50,7 @@ def numbers(value: Any, what: str) -> np.ndarray:
         raise SimulationError(
             f"{what} must be a number or a flat list of numbers, not {value!r:.80}."
         )
-    return array.astype(np.float64)
+    return array.astype(np.float64, copy=False)
 
 
 def output_times(times: Any) -> np.ndarray:
@@ -118,6 +122,18 @@ def stationary(initial: Any) -> tuple[bool, Any]:
             f'initial gives counts by name or is "stationary", not {initial!r:.60}.'
         )
     return (True, {}) if isinstance(initial, str) else (False, {} if initial is None else initial)
+
+
+def shard(value: Any, cells: int, seed: Any) -> tuple[int, int] | None:
+    if value is None:
+        return None
+    if not isinstance(value, tuple | list) or len(value) != 2:
+        raise SimulationError(f"shard must be a pair such as (1, 4), not {value!r:.60}.")
+    count = whole(value[1], "the number of shards", 1, cells)
+    index = whole(value[0], "a shard's number", 1, count)
+    if seed is None:
+        raise SimulationError("shards need a seed (--seed), the same for all of them.")
+    return index, count
 
 
 def tolerance(value: Any) -> float:

@@ -29,10 +29,16 @@ class Job:
     #: Log every step, in place of recording at the output times.
     traced: bool = False
     stop: threading.Event = field(default_factory=threading.Event)
+    #: The number, in the whole cohort, of the first cell of `values`. Blocks use those numbers.
+    first: int = 0
 
     @property
     def key(self) -> int:
         return key_of(self.seed)
+
+    def rows(self, cells: slice) -> slice:
+        """Where these cells are among the job's own."""
+        return slice(cells.start - self.first, cells.stop - self.first) if self.first else cells
 
     def values_of(
         self,
@@ -42,8 +48,9 @@ class Job:
     ) -> dict[Expr, Any]:
         """The values of these cells: tensors on `device`, or else arrays."""
         names = self.values if needed_by is None else set(symbols(*needed_by))
+        rows = self.rows(cells) if isinstance(cells, slice) else cells - self.first
         return {
-            name: placed(value[cells] if value.ndim else value, device)
+            name: placed(value[rows] if value.ndim else value, device)
             for name, value in self.values.items()
             if name in names
         }

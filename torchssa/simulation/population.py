@@ -7,6 +7,7 @@ draws than the card takes over the simulation.
 """
 
 import hashlib
+import threading
 from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
@@ -18,10 +19,12 @@ from torchssa.model.evaluation import evaluate
 from torchssa.model.expression import Expr, symbol, symbols
 from torchssa.model.initial import DISTRIBUTIONS, Initial, count_fault
 from torchssa.model.model import Model
-from torchssa.model.variability import LogNormalPopulation, Population
+from torchssa.model.variability import LogNormalPopulation, Population, TorchPopulation
 from torchssa.simulation import streams
 
 PAGE = 4096
+
+_global_generators = threading.Lock()
 
 #: A float64 scalar, or [cells]. Only what was drawn on a card is a tensor.
 Value = np.ndarray | torch.Tensor
@@ -34,18 +37,25 @@ def placed(value: Value, device: torch.device | None = None) -> Any:
     return value.cpu().numpy() if isinstance(value, torch.Tensor) else value
 
 
+def from_page_start(cells: range) -> range:
+    """The cells that must be drawn to get these."""
+    return range(cells.start - cells.start % PAGE, cells.stop)
+
+
 def cell_values(
     model: Model,
     cells: int,
     seed: int,
     given: Mapping[str, np.ndarray],
     card: torch.device | None = None,
+    first: int = 0,
 ) -> dict[Expr, Value]:
-    """Every species and parameter at time 0."""
+    """Every species and parameter at time 0, in the cells from `first`, which starts a page."""
+    span = range(first, first + cells)
     drawn: dict[str, Value] = {}
     for population in model.variability:
         if not given.keys() >= set(population.names):
-            draws = _draw_population(population, cells, seed, card)
+            draws = _draw_population(population, span, seed, card)
             drawn |= zip(population.names, draws, strict=True)
 
     values: dict[Expr, Value] = {}
@@ -58,20 +68,20 @@ def cell_values(
         else:
             args = evaluate(start.args, {s: placed(values[s]) for s in symbols(*start.args)})
             if start.distribution:
-                value = _draw_count(name, start, args, cells, seed)
+                value = _draw_count(name, start, args, span, seed)
             else:
                 value = np.asarray(args[0])
-        _check(model, name, value)
+        _check(model, name, value, first)
         values[symbol(name)] = value.round() + 0.0 if name in model.species else value
     return values
 
 
-def _check(model: Model, name: str, value: Value) -> None:
+def _check(model: Model, name: str, value: Value, first: int) -> None:
     # A log-normal draw can only be too large, so it need not leave its card to be cleared.
     if isinstance(value, torch.Tensor) and not _fault(model, name, placed(value.max())):
         return
     if fault := _fault(model, name, placed(value)):
-        raise SimulationError(f"cell {fault[0]}: {fault[1]}" if value.ndim else fault[1])
+        raise SimulationError(f"cell {first + fault[0]}: {fault[1]}" if value.ndim else fault[1])
 
 
 def _fault(model: Model, name: str, value: np.ndarray) -> tuple[int, str] | None:
@@ -88,21 +98,21 @@ def _entropy(seed: int, name: str) -> list[int]:
 
 
 def _paged(
-    seed: int, name: str, cells: int, draw: Callable[[np.random.Generator, slice], np.ndarray]
+    seed: int, name: str, cells: range, draw: Callable[[np.random.Generator, slice], np.ndarray]
 ) -> np.ndarray:
-    values = np.empty(cells)
-    for first in range(0, cells, PAGE):
+    values = np.empty(len(cells))
+    for first in cells[::PAGE]:
         sequence = np.random.SeedSequence(_entropy(seed, name), spawn_key=[first // PAGE])
-        page = slice(first, min(first + PAGE, cells))
+        page = slice(first - cells.start, min(first + PAGE, cells.stop) - cells.start)
         values[page] = draw(np.random.default_rng(sequence), page)
     return values
 
 
 def _draw_count(
-    name: str, start: Initial, args: list[np.ndarray], cells: int, seed: int
+    name: str, start: Initial, args: list[np.ndarray], cells: range, seed: int
 ) -> np.ndarray:
     sample = DISTRIBUTIONS[str(start.distribution)][1]
-    args = [np.broadcast_to(arg, cells) for arg in args]
+    args = [np.broadcast_to(arg, len(cells)) for arg in args]
     try:
         return np.rint(
             _paged(seed, name, cells, lambda rng, page: sample(rng, *(a[page] for a in args)))
@@ -113,7 +123,7 @@ def _draw_count(
         ) from None
 
 
-def _draw_normals(names: Iterable[str], cells: int, seed: int, card: torch.device | None) -> Any:
+def _draw_normals(names: Iterable[str], cells: range, seed: int, card: torch.device | None) -> Any:
     """Standard normals, [names, cells]."""
     if card is None:
         return [
@@ -121,11 +131,12 @@ def _draw_normals(names: Iterable[str], cells: int, seed: int, card: torch.devic
             for name in names
         ]
     keys = torch.tensor([[streams.key_of(_entropy(seed, name))] for name in names], device=card)
-    return streams.normal(streams.streams(keys, torch.arange(cells, device=card))).unbind()
+    numbers = torch.arange(cells.start, cells.stop, device=card)
+    return streams.normal(streams.streams(keys, numbers)).unbind()
 
 
 def _draw_population(
-    population: Population, cells: int, seed: int, card: torch.device | None
+    population: Population, cells: range, seed: int, card: torch.device | None
 ) -> list[Value]:
     if isinstance(population, LogNormalPopulation):
         normals = _draw_normals(population.names, cells, seed, card)
@@ -137,6 +148,11 @@ def _draw_population(
                 population.median.tolist(), population.factor.tolist(), strict=True
             )
         ]
+    return list(torch_draws(population, cells, seed))
+
+
+def torch_draws(population: TorchPopulation, cells: range, seed: int) -> np.ndarray:
+    """[names, cells]"""
     if isinstance(population.distribution, str):
         raise SimulationError(
             f"{', '.join(population.names)} came from {population.distribution}, which a result "
@@ -146,12 +162,11 @@ def _draw_population(
     base = int(np.random.SeedSequence(_entropy(seed, population.names[0])).generate_state(1)[0])
     pages = []
     # A torch distribution can only draw from the global generators, so those are borrowed.
-    with torch.random.fork_rng(
-        devices=range(torch.cuda.device_count() * torch.cuda.is_initialized())
-    ):
-        for first in range(0, cells, PAGE):
+    cards = range(torch.cuda.device_count() * torch.cuda.is_initialized())
+    with _global_generators, torch.random.fork_rng(devices=cards):
+        for first in cells[::PAGE]:
             torch.default_generator.manual_seed(base + first // PAGE)
             if torch.cuda.is_initialized():
                 torch.cuda.manual_seed_all(base + first // PAGE)
             pages.append(population.distribution.sample([PAGE]).reshape(PAGE, -1).cpu().double())
-    return list(torch.cat(pages)[:cells].T.contiguous().numpy())
+    return torch.cat(pages)[: len(cells)].T.contiguous().numpy()

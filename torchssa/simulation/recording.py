@@ -15,11 +15,15 @@ from torchssa.simulation.population import placed
 
 
 class Recording:
-    """One buffer of 8-byte values, [cells, times, names], whose columns become the result."""
+    """One buffer of 8-byte values, [cells, times, names], whose columns become the result.
+
+    `apart` makes each column contiguous on the CPU, for results that are read again at once.
+    """
 
     def __init__(
-        self, model: Model, names: Sequence[str], cells: int, times: int, device: torch.device
-    ) -> None:
+        self, model: Model, names: Sequence[str], cells: int, times: int, device: torch.device,
+        apart: bool = False,
+    ) -> None:  # fmt: skip
         species = {symbol(name) for name in model.species}
         variables = species | {symbol(name) for e in model.events for name in e.assignments}
         self._formulas = [model.derived.get(name, symbol(name)) for name in names]
@@ -31,7 +35,10 @@ class Recording:
             terms = max(len(walk([formula])) for formula in self._formulas)
             self.bytes_per_cell = 8 * times * (len(self.columns) + terms)
 
-        buffer = _empty(cells, times, len(names), device)
+        if apart and device.type == "cpu":
+            buffer = _empty(len(names), cells, times, device).permute(1, 2, 0)
+        else:
+            buffer = _empty(cells, times, len(names), device)
         self.events = torch.zeros(cells, dtype=torch.int64, device=device)
         self.values: Mapping[str, torch.Tensor] = {
             name: (buffer if is_whole(formula, species) else buffer.view(torch.float64))[
@@ -44,11 +51,12 @@ class Recording:
     @contextmanager
     def block(self, job: Job, cells: slice) -> Iterator[Block]:
         """A block for an engine to fill, which is then turned into its part of the result."""
+        rows = job.rows(cells)
         if self._direct:
-            yield Block(cells, self._buffer[cells], self.events[cells])
+            yield Block(cells, self._buffer[rows], self.events[rows])
             return
         raw = _empty(cells.stop - cells.start, len(job.times), len(self.columns), job.device)
-        block = Block(cells, raw.view(torch.float64), self.events[cells])
+        block = Block(cells, raw.view(torch.float64), self.events[rows])
         yield block
         if not job.stop.is_set():
             self._derive(job, block)
@@ -61,7 +69,7 @@ class Recording:
         values[TIME] = placed(job.times, device)
         values |= {name: placed(block.out, device)[..., j] for j, name in enumerate(self.columns)}
         for target, formula in zip(self.values.values(), self._formulas, strict=True):
-            placed(target, device)[block.cells] = evaluate([formula], values, device)[0]
+            placed(target, device)[job.rows(block.cells)] = evaluate([formula], values, device)[0]
 
 
 def _empty(cells: int, times: int, columns: int, device: torch.device) -> torch.Tensor:

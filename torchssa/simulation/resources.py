@@ -10,14 +10,18 @@ import torch
 from torchssa.model.errors import SimulationError
 
 
-def usable_device(device: str | torch.device) -> torch.device:
-    """`device` with its index filled in, once it has been seen to hold a float64 tensor."""
+def named_device(device: str | torch.device) -> torch.device:
     try:
-        chosen = torch.device(device)
+        return torch.device(device)
     except (RuntimeError, TypeError):
         raise SimulationError(
             f"{device!r} is not a device. Use 'cpu', 'cuda' or 'cuda:1'."
         ) from None
+
+
+def usable_device(device: str | torch.device) -> torch.device:
+    """`device` with its index filled in, once it has been seen to hold a float64 tensor."""
+    chosen = named_device(device)
     if chosen.type == "cuda" and not torch.cuda.is_available():
         reason = "finds no usable NVIDIA card" if torch.version.cuda else "was built without CUDA"
         raise SimulationError(
@@ -59,10 +63,10 @@ def free_memory(device: torch.device) -> float:
     return min(limits)
 
 
-def require_memory(size: float, shape: str, device: torch.device) -> None:
+def require_memory(size: float, shape: str, device: torch.device, remedy: str = "") -> None:
     if size > 2**24 and size > (free := free_memory(device)):
         raise SimulationError(
             f"the result ({shape}) needs {size / 1e9:,.1f} GB of memory, and {device} has "
             f"{free / 1e9:,.1f} GB free. Keep fewer species with record=[...] (--record), or ask "
-            "for fewer times or cells."
+            f"for fewer times or cells. {remedy}".rstrip()
         )

@@ -2,8 +2,9 @@
 
 import functools
 import os
+import threading
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import FIRST_EXCEPTION, ThreadPoolExecutor, wait
+from concurrent.futures import FIRST_EXCEPTION, CancelledError, ThreadPoolExecutor, wait
 from contextlib import ExitStack
 from typing import Any
 
@@ -17,23 +18,27 @@ from torchssa.simulation.progress import progress_bar
 CPU_BLOCK, DEVICE_BLOCK = 2**24, 2**30
 
 
-def _blocks(cells: int, threads: int, most: int) -> Iterator[slice]:
+def _blocks(cells: int, threads: int, most: int, offset: int) -> Iterator[slice]:
     """Blocks that shrink towards the end, so that threads finish together."""
     least = min(512, -(-cells // (4 * threads)) if cells > 1024 * threads else -(-cells // threads))
     first = 0
     while first < cells:
         share = cells if threads == 1 else max(least, (cells - first) // (2 * threads))
         last = min(cells, first + min(most, share))
-        yield slice(first, last)
+        yield slice(offset + first, offset + last)
         first = last
 
 
-def run(job: Job, engine: Engine, recording: Sink, threads: int, progress: bool | None) -> None:
+def run(
+    job: Job, engine: Engine, recording: Sink, threads: int, progress: bool | None,
+    halt: threading.Event | None = None,
+) -> None:  # fmt: skip
+    """Another thread may set `halt`, which then does what Ctrl-C does on the main thread."""
     cells, on_cpu = len(recording.events), job.device.type == "cpu"
     room = (CPU_BLOCK if on_cpu else DEVICE_BLOCK) // (
         engine.bytes_per_cell + recording.bytes_per_cell
     )
-    pending = list(_blocks(cells, threads, max(1, min(engine.block_cells, room))))[::-1]
+    pending = list(_blocks(cells, threads, max(1, min(engine.block_cells, room)), job.first))[::-1]
     threads = min(threads, len(pending))
     finished = [0] * threads
     running: dict[int, Block] = {}
@@ -64,6 +69,8 @@ def run(job: Job, engine: Engine, recording: Sink, threads: int, progress: bool 
                 ended, workers = wait(workers, timeout=0.1, return_when=FIRST_EXCEPTION)
                 for future in ended:
                     future.result()
+                if halt and halt.is_set():
+                    raise CancelledError
                 show(sum(finished) + sum(block.done for block in list(running.values())))
         finally:
             job.stop.set()

@@ -6,7 +6,7 @@ the slowest rate that it sees and has stopped drifting. The cohort then runs for
 
 import functools
 import itertools
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from typing import NoReturn, Protocol
 
@@ -32,6 +32,7 @@ DRIFT = 4.0
 ROUNDING = 1e-10
 
 Values = Mapping[Expr, Value]
+_Arrays = dict[Expr, np.ndarray]
 
 
 class Advance(Protocol):
@@ -41,19 +42,24 @@ class Advance(Protocol):
         """The values after `span`, and each cell's firings: of the cohort, or of `trial` cells."""
 
 
-def stationary_values(model: Model, values: Values, advance: Advance) -> Values:
+def stationary_values(model: Model, values: Values, advance: Advance, length: float) -> Values:
     """`values`, with each cell's counts drawn from the stationary law that it tends to."""
     dynamics = _frozen_dynamics(model)
     if not dynamics.model.changing:
         return values
-    length = burn_in_length(model, values, advance)
     with within("initial='stationary'"):
         return advance(dynamics, values, length, 0)[0]
 
 
-def burn_in_length(model: Model, values: Values, advance: Advance) -> float:
+def burn_in_length(model: Model, cells: int, batches: Iterable[Values], advance: Advance) -> float:
+    """For a cohort of `cells`, whose values come in consecutive `batches`."""
+    dynamics = _frozen_dynamics(model)
+    if not dynamics.model.changing:
+        return 1.0
+    used = {*map(symbol, dynamics.model.changing), *symbols(*dynamics.propensities)}
+    chosen = _representatives(cells, batches, used)
     with within("initial='stationary'"):
-        return _Pilot(_frozen_dynamics(model), values, advance).length()
+        return _Pilot(dynamics, chosen, advance).length()
 
 
 class _Frozen(Model):
@@ -88,19 +94,17 @@ def _frozen_dynamics(model: Model) -> Dynamics:
 class _Pilot:
     """Copies of some of the cohort's cells. Its arrays end in the axes [cells, copies]."""
 
-    def __init__(self, dynamics: Dynamics, values: Values, advance: Advance) -> None:
+    def __init__(self, dynamics: Dynamics, values: _Arrays, advance: Advance) -> None:
         model, self.dynamics = dynamics.model, dynamics
         self.species = [symbol(name) for name in model.species if name in model.changing]
         #: [species, reactions]
         self.change = np.array(
             [[r.change.get(name.value, 0) for r in model.reactions] for name in self.species], float
         )
-        used = {*self.species, *symbols(*dynamics.propensities)}
-        arrays = {name: placed(value) for name, value in values.items()}
-        cells = _representatives([v for name, v in arrays.items() if v.ndim and name in used])
-        self.shape = len(cells), max(COPIES, PILOT // len(cells))
+        cells = max(value.size for value in values.values())
+        self.shape = cells, max(COPIES, PILOT // cells)
         self.values: Values = {
-            name: v[np.repeat(cells, self.shape[1])] if v.ndim else v for name, v in arrays.items()
+            name: np.repeat(v, self.shape[1]) if v.ndim else v for name, v in values.items()
         }
         self._advance, self._streams = advance, itertools.count(1)
 
@@ -178,12 +182,28 @@ class _Pilot:
         )
 
 
-def _representatives(values: list[np.ndarray]) -> np.ndarray:
+def _representatives(cells: int, batches: Iterable[Values], used: set[Expr]) -> _Arrays:
     """Evenly spaced cells, and those with each value's extremes and its least size above zero."""
-    cells = [*np.linspace(0, len(values[0]) - 1, SPACED).astype(int)] if values else [0]
-    for value in values:
-        cells += [value.argmin(), value.argmax(), np.where(value, abs(value), np.inf).argmin()]
-    return np.unique(cells)
+    spaced = np.linspace(0, cells - 1, SPACED).astype(int)
+    chosen: _Arrays = {}
+    numbers, seen = spaced[:0], 0
+    for batch in batches:
+        pool = {
+            name: np.concatenate([chosen[name], placed(v)]) if seen and v.ndim else placed(v)
+            for name, v in batch.items()
+        }
+        varying = [value for name, value in pool.items() if value.ndim and name in used]
+        if not varying:
+            return {name: value[:1] if value.ndim else value for name, value in pool.items()}
+        fresh = len(varying[0]) - len(numbers)
+        numbers, seen = np.append(numbers, np.arange(seen, seen + fresh)), seen + fresh
+        found = [*np.searchsorted(numbers, spaced[spaced < seen])]
+        for value in varying:
+            found += [value.argmin(), value.argmax(), np.where(value, abs(value), np.inf).argmin()]
+        rows = np.unique(found)
+        chosen = {name: value[rows] if value.ndim else value for name, value in pool.items()}
+        numbers = numbers[rows]
+    return chosen
 
 
 def _drifts(before: np.ndarray, after: np.ndarray) -> np.ndarray:

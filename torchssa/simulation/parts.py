@@ -1,0 +1,71 @@
+"""A worker's task: some consecutive cells, returned as narrow arrays or as a summary."""
+
+import functools
+import threading
+from collections.abc import Iterable, Iterator
+from typing import Any
+
+import numpy as np
+import torch
+
+from torchssa.data.cohort import Cohort, sorted_out
+from torchssa.data.tally import tally_of
+from torchssa.simulation.order import Order, pieces
+
+#: The bytes of the result that a worker holds at full width at any time.
+CPU_PIECE, DEVICE_PIECE = 2**25 - 2**16, 2**30
+
+#: A cohort's `variables` for consecutive cells. Whole numbers may have any narrower type.
+Rows = dict[str, np.ndarray]
+
+
+def narrowed(values: np.ndarray) -> np.ndarray:
+    if values.dtype == np.int64 and (top := values.view(np.uint64).max()) < 2**32:
+        return values.astype(np.min_scalar_type(top))
+    return values.copy()
+
+
+def full_width(values: np.ndarray) -> np.dtype[Any]:
+    return np.dtype(np.float64 if values.dtype.kind == "f" else np.int64)
+
+
+def _cohorts(order: Order, cells: range, halt: threading.Event | None) -> Iterator[Cohort]:
+    most = max(1, (CPU_PIECE if order.on_cpu else DEVICE_PIECE) // order.bytes_per_cell)
+    for piece in pieces(cells, -(-len(cells) // -(-len(cells) // most))):
+        yield order.plan(piece, halt).cohort(order.times, order.names, False, apart=True)
+
+
+def rows_of(order: Order, cells: range, halt: threading.Event | None) -> list[Rows]:
+    def rows(cohort: Cohort) -> Rows:
+        return {name: narrowed(v.cpu().numpy()) for name, v in cohort.variables.items()}
+
+    return list(map(rows, _cohorts(order, cells, halt)))
+
+
+def tallies_of(order: Order, cells: range, halt: threading.Event | None) -> dict[str, Any]:
+    """Each name's `Tally`, and under the empty name the number of events."""
+
+    def tallies(cohort: Cohort) -> dict[str, Any]:
+        assert order.bins
+        found = {name: tally_of(cohort[name].cpu().numpy(), order.bins) for name in cohort}
+        return found | {"": int(cohort.events.cpu().numpy().sum())}
+
+    return functools.reduce(
+        lambda sums, more: {name: sums[name] + more[name] for name in sums},
+        map(tallies, _cohorts(order, cells, halt)),
+    )
+
+
+def gathered(order: Order, parts: Iterable[Rows], device: torch.device) -> Cohort:
+    whole: Rows = {}
+    done = 0
+    for rows in parts:
+        whole = whole or {
+            name: np.empty((len(order.span), *values.shape[1:]), full_width(values))
+            for name, values in rows.items()
+        }
+        for name, values in rows.items():
+            whole[name][done : done + len(values)] = values
+        done += len(rows["events"])
+    tensors = {name: torch.from_numpy(values).to(device) for name, values in whole.items()}
+    return Cohort(torch.tensor(order.times, device=device), *sorted_out(tensors), order.run())
