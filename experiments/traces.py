@@ -81,42 +81,60 @@ def egfp_wider():
     egfp("sqrt(sigma**2 + (floor / (scale * p + offset))**2)", ["floor"], every=3)
 
 
-def hog1(cells=200):
+def coverage(fit, truth, cohort):
+    """Whether each 90% interval holds the truth, and the share of the cells' own that do."""
+    summary = fit.summary()
+    found = {
+        name: summary["q05"][name] <= value <= summary["q95"][name] for name, value in truth.items()
+    }
+    for name, draws in fit.cells.items():
+        low, high = np.quantile(draws.flatten(0, 1), [0.05, 0.95], 0)
+        own = cohort.extrinsic[name].numpy()
+        found[f"each cell's {name}"] = np.mean((low <= own) & (own <= high))
+    return found | {"least ESS": summary["ess"].min()}
+
+
+def report(found):
+    print(len(found), "cohorts")
+    print(pd.DataFrame(found).astype(float).agg(["mean", "sem"]).round(3).T, flush=True)
+
+
+def hog1(cohorts=10):
+    """The default fit, from a wrong start."""
     model = ts.load_model("hog1").replace(observations={"STL1": "Normal(STL1, 10 + 0.1 * STL1)"})
-    cohort = ts.simulate(model, np.linspace(100, 2000, 20), int(cells), seed=1)
-    options = {"chains": 2, "warmup": 120, "draws": 220, "particles": 32}
-    timed(model, ts.read_traces(cohort.observe(seed=2)), ["c9", "RSC"], **options)
-    print("truth: c9 1e-5, mu 4.38 and 3.00, Sigma 1.2, 0.6 and 0.4")
+    truth = {"c8": 1.5, "c9": 1e-5, "mu[RSC]": np.log(80), "mu[PTP2]": np.log(20)}
+    truth |= {"Sigma[RSC,RSC]": 1.2, "Sigma[RSC,PTP2]": 0.6, "Sigma[PTP2,PTP2]": 0.4}
+    start, found = {"c8": 0.8, "c9": 1e-4, "mu[RSC]": 3.7, "mu[PTP2]": 3.5}, []
+    for seed in range(int(cohorts)):
+        cohort = ts.simulate(model, np.linspace(100, 2000, 20), 200, seed=seed)
+        fit = timed(model, ts.read_traces(cohort.observe(seed)), ["c8", "c9", "RSC"], start=start)
+        found.append(coverage(fit, truth, cohort))
+    report(found)
 
 
-def calibration(method="particle", cohorts=30):
-    """Low counts for the exact filter, and thirty times higher ones for linear noise."""
-    rate = 4 if method == "particle" else 120
+def calibration(method="particle", cohorts=60):
+    """Low counts, except for linear noise. Summaries need many cells."""
+    rate, cells = 120 if method == "lna" else 4, 100 if method == "simulation" else 15
     model = ts.Model(
         reactions=["-> M : k", "M -> : g"],
         parameters={"g": 0.7},
         variability=[{"names": ["k"], "median": [rate], "log_cov": [[0.25]]}],
         observations={"y": f"Normal(M, {rate**0.5})"},
+        priors={"g": "LogNormal(-0.36, 0.4)", "k": f"LogNormal({np.log(rate)}, 0.4)"},
     )
-    truth, found = pd.Series({"g": 0.7, "mu[k]": np.log(rate), "Sigma[k,k]": 0.25}), []
-    options = {"method": method, "particles": 24, "chains": 12, "warmup": 40, "draws": 60}
+    rng, found = np.random.default_rng(0), []
+    options = {"chains": 8, "warmup": 80, "draws": 200} if method != "simulation" else {}
+    options |= {"particles": 24} if method == "particle" else {}
     for seed in range(int(cohorts)):
-        cohort = ts.simulate(model, [1, 2, 4, 6], 15, seed=seed)
-        fit = ts.fit(model, ts.read_traces(cohort.observe(seed)), ["g", "k"], seed=seed, **options)
-        summary, (low, high) = (
-            fit.summary(),
-            np.quantile(fit.cells["k"].flatten(0, 1), [0.05, 0.95], 0),
-        )
-        own = cohort.extrinsic["k"].numpy()
-        covered = (summary["q05"] <= truth) & (truth <= summary["q95"])
-        found.append(
-            {
-                **covered,
-                "each cell's k": np.mean((low <= own) & (own <= high)),
-                "least ESS": summary["ess"].min(),
-            }
-        )
-    print(pd.DataFrame(found).astype(float).agg(["mean", "sem"]).round(3))
+        g, median = np.exp(rng.normal([-0.36, np.log(rate)], 0.4))
+        population = [{"names": ["k"], "median": [median], "log_cov": [[0.25]]}]
+        true = model.replace(parameters={"g": g}, variability=population)
+        cohort = ts.simulate(true, [1, 2, 4, 6], cells, seed=seed)
+        data = ts.read_traces(cohort.observe(seed))
+        fit = ts.fit(model, data, ["g", "k"], method=method, seed=seed, **options)
+        found.append(coverage(fit, {"g": g, "mu[k]": np.log(median), "Sigma[k,k]": 0.25}, cohort))
+        if len(found) % 10 == 0 or len(found) == int(cohorts):
+            report(found)
 
 
 if __name__ == "__main__":

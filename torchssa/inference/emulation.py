@@ -1,13 +1,11 @@
-"""An approximate likelihood from simulated cohorts, for snapshots that cannot be solved.
+"""An approximate likelihood from simulated cohorts, where the exact one is out of reach.
 
-Every simulated cell gets its own draw of the unknowns about the present point, so one cohort
-shows by regression how the summaries' means depend on them. Gauss-Newton steps then lead to a
-Gaussian likelihood in the unknowns' coordinates.
+One cohort about the present point shows how the summaries' means depend on the unknowns.
+Gauss-Newton steps then lead to a Gaussian likelihood in the unknowns' coordinates.
 """
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 import torch
@@ -15,16 +13,15 @@ from torch import Tensor
 
 from torchssa.inference.coordinates import Coordinates
 from torchssa.inference.optimum import Optimum, curvature, laplace, prior_energy
-from torchssa.inference.prediction import cell_settings
-from torchssa.likelihoods.measured import Measured
+from torchssa.inference.summary_regression import Regressor
 from torchssa.likelihoods.optimise import value_and_gradient
 from torchssa.likelihoods.protocol import Integrated, Values
-from torchssa.likelihoods.smoothed import simulated_rows
-from torchssa.likelihoods.summaries import groups_of
-from torchssa.model.model import Model
 
 _ROUNDS, _WIDEST, _LONGEST_STEP, _SPREAD = 60, 0.3, 2.5, 0.5
 _LEAST_CELLS, _MOST_CELLS = 40_000, 400_000
+#: A direction with less is left to the prior. Over so wide a range a Gaussian misleads: a rate
+#: that is too slow to see has a wall above it, and nothing below.
+_LEAST_INFORMATION = 6.0
 
 
 @dataclass(frozen=True)
@@ -54,14 +51,10 @@ class Emulated(Integrated):
 
 
 class Emulator:
-    def __init__(
-        self, model: Model, measured: Measured, coordinates: Coordinates, options: Mapping[str, Any]
-    ) -> None:
-        self._model, self._measured, self._coordinates = model, measured, coordinates
-        self._groups, self._options = groups_of(measured), options
-        self._rng = np.random.default_rng([options["seed"], 2])
-        most = max(len(group.values) for group in self._groups)
-        self.cells = int(np.clip(20 * most, _LEAST_CELLS, _MOST_CELLS))
+    def __init__(self, regressor: Regressor) -> None:
+        self._regressor, self._coordinates = regressor, regressor.coordinates
+        self._measured_cells = sum(len(group.seen) for group in regressor.groups)
+        self.cells = int(np.clip(20 * regressor.largest_group, _LEAST_CELLS, _MOST_CELLS))
         self.misfit = np.nan
 
     def run(self, start: Tensor, show: Callable[[float], None]) -> tuple[Emulated, Optimum]:
@@ -90,56 +83,42 @@ class Emulator:
             if near and held.any():
                 held, near = 0 * held, False
             # Wide enough to move each cell by about half its own noise.
-            wanted = (
-                root @ covariance @ root.T * _SPREAD**2 * len(self._measured.values) + held * 0.04
-            )
+            wanted = root @ covariance @ root.T * _SPREAD**2 * self._measured_cells + held * 0.04
             values, axes = np.linalg.eigh((wanted + root @ root.T) / 2 / np.outer(widest, widest))
             root = widest[:, None] * axes * np.sqrt(np.minimum(values, 1))
 
         values, axes = np.linalg.eigh(local.information)
         real = values - local.spurious > 4 * local.noise
         back = np.linalg.inv(root).T @ axes[:, real]
-        information = torch.from_numpy(back * (values[real] - local.spurious) @ back.T)
-        slope = torch.from_numpy(back @ (axes[:, real].T @ local.slope))
+        slope = back @ (axes[:, real].T @ local.slope)
+        values, axes = np.linalg.eigh(back * (values[real] - local.spurious) @ back.T)
+        values, axes = values[values > _LEAST_INFORMATION], axes[:, values > _LEAST_INFORMATION]
+        information = torch.from_numpy(axes * values @ axes.T)
         best, self.misfit = torch.from_numpy(centre + root @ step)[None], local.misfit
-        return Emulated(own, point[0], slope, information), laplace(
-            own, best, information, converged
-        )
+        return Emulated(
+            own, point[0], torch.from_numpy(axes @ axes.T @ slope), information
+        ), laplace(own, best, information, converged)
 
     def _regress(self, centre: np.ndarray, root: np.ndarray, cells: int) -> _Local:
-        own, size = self._coordinates, len(centre)
-        slope, information, spurious, squares, count = (
-            np.zeros(size),
-            np.zeros((size, size)),
-            [],
-            0.0,
-            0,
-        )
+        size = len(centre)
         first, second = np.triu_indices(size)
-        for condition in range(self._measured.count):
-            groups = [group for group in self._groups if group.condition == condition]
-            times = np.unique([group.time for group in groups])
-            white = self._rng.standard_normal((cells, size)).clip(-3, 3)
-            values = own.constrained(torch.from_numpy(centre + white @ root.T) * own.scale)[0]
-            options = {**self._options, "seed": int(self._rng.integers(2**62))}
-            settings = cell_settings(
-                self._model, dict(zip(own.names, values.T, strict=True)), cells, options
-            )
-            rows = simulated_rows(self._model, self._measured, condition, times, cells, settings)
-            design = np.column_stack([np.ones(cells), white, white[:, first] * white[:, second]])
-            inverse = np.linalg.inv(design.T @ design)
-            for group in groups:
-                simulated = group.summaries(rows[times.searchsorted(group.time)][:, group.columns])
-                seen, products = group.summaries(group.values), design.T @ simulated
-                coefficients = inverse @ products
-                scatter = (simulated.T @ simulated - products.T @ coefficients) / cells
-                # The data's own scatter keeps the weights sensible while the model is far off.
-                mixed = (scatter + np.cov(seen.T, bias=True)) / 2 + 1e-4 * np.eye(len(scatter))
-                weights = np.linalg.inv(mixed * (1 / len(seen) + inverse[0, 0]))
-                gap, effects = coefficients[0] - seen.mean(0), coefficients[1 : 1 + size]
-                slope += effects @ weights @ gap
-                information += effects @ weights @ effects.T
-                spurious.append(np.linalg.eigvals(weights @ scatter).real / cells)
-                squares, count = squares + gap @ weights @ gap, count + len(gap)
+
+        def design(count: int) -> tuple[np.ndarray, np.ndarray]:
+            white = self._regressor.rng.standard_normal((count, size)).clip(-3, 3)
+            terms = np.column_stack([np.ones(count), white, white[:, first] * white[:, second]])
+            return centre + white @ root.T, terms
+
+        slope, information = np.zeros(size), np.zeros((size, size))
+        spurious, squares, count = [], 0.0, 0
+        for found in self._regressor(design, cells):
+            seen, scatter = found.seen, found.scatter
+            # The data's own scatter keeps the weights sensible while the model is far off.
+            mixed = (scatter + np.cov(seen.T, bias=True)) / 2 + 1e-4 * np.eye(len(scatter))
+            weights = np.linalg.inv(mixed * (1 / len(seen) + found.inverse[0, 0]))
+            gap, effects = found.coefficients[0] - seen.mean(0), found.coefficients[1 : 1 + size]
+            slope += effects @ weights @ gap
+            information += effects @ weights @ effects.T
+            spurious.append(np.linalg.eigvals(weights @ scatter).real / cells)
+            squares, count = squares + gap @ weights @ gap, count + len(gap)
         each = np.concatenate(spurious)
         return _Local(slope, information, each.sum(), np.sqrt(2 * each @ each), squares / count)

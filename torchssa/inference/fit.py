@@ -55,7 +55,8 @@ def fit(
     Args:
         unknown: Parameters, and varying names, which stand for their population's log-scale mean
             and covariance. Everything else keeps the model's value.
-        method: The likelihood, as in `log_likelihood`. By default the data and the model choose.
+        method: The likelihood, as in `log_likelihood`, or "simulation" for traces too. By default
+            the data and the model choose.
         sampler: "map" stops at the optimum, and draws from its Laplace approximation. "batmh" runs
             the fixed proposals of Koeppl et al. on paths, by default for 150,000 iterations.
         initial: "stationary" starts the cells from the stationary distribution.
@@ -67,7 +68,9 @@ def fit(
         particles: For each cell. By default the variance of the filter's estimate decides.
         checkpoint: For traces, a file that the fit is saved to each minute, and resumed from.
     """
-    method = checked_method(data, method)
+    # Summaries of traces give a fit, though no likelihood of a trace.
+    if not (isinstance(data, Traces) and method == "simulation"):
+        method = checked_method(data, method)
     fitter, samplers = _FITTERS[type(data)]
     stationary, counts = arguments.stationary(initial)
     if counts:

@@ -6,7 +6,7 @@ import torch
 
 from torchssa.data.measurements import Snapshots
 from torchssa.inference.coordinates import Coordinates
-from torchssa.inference.emulation import Emulator
+from torchssa.inference.fit_by_simulation import fit_by_simulation
 from torchssa.inference.from_optimum import posterior_from
 from torchssa.inference.optimum import Search
 from torchssa.inference.posterior import Posterior
@@ -17,14 +17,11 @@ from torchssa.likelihoods.master.equation import MOST_WORK
 from torchssa.likelihoods.master.space import OutOfReach
 from torchssa.likelihoods.measured import Measured
 from torchssa.likelihoods.snapshots import SnapshotLikelihood, check_units
-from torchssa.likelihoods.values import needed_names
 from torchssa.model.model import Model
 from torchssa.simulation.progress import progress_bar
 
 #: Past this much work in a step of the master equation, a fit would take hours.
 _WORTH_SOLVING = 2e7
-#: The summaries' mean squared distance, in standard errors, past which the model does not fit.
-_MISFIT = 3
 
 
 def fit_snapshots(
@@ -41,7 +38,8 @@ def fit_snapshots(
             if settings.method == "fsp":
                 raise
             reason = f"since {str(error).removesuffix('.')}"
-    return _simulated(problem, measured, settings, reason)
+    check_units(measured.count, len(data.times.unique()))
+    return fit_by_simulation(problem, measured, settings, reason)
 
 
 def _solved(problem: Problem, measured: Measured, settings: Settings) -> Posterior:
@@ -63,31 +61,4 @@ def _solved(problem: Problem, measured: Measured, settings: Settings) -> Posteri
         f"exact, on {len(equation.space.states):,} states, which lose a probability of {lost:.1g}"
     )
     report = Report("fsp", False, settings.stationary, (note,), lost=lost)
-    return posterior_from(optimum, model, likelihood, coordinates, measured.data, report, settings)
-
-
-def _simulated(problem: Problem, measured: Measured, settings: Settings, reason: str) -> Posterior:
-    model, coordinates = problem.model, Coordinates(problem)
-    check_units(measured.count, len(measured.data.times.unique()))
-    formulas = [arg for law in measured.laws.values() for arg in law.args]
-    problem.check_used(needed_names(model, [*formulas, *model.formulas], measured.conditions))
-    options = {"seed": settings.seed, "device": settings.device}
-    emulator = Emulator(
-        model,
-        measured,
-        coordinates,
-        options | ({"initial": "stationary"} if settings.stationary else {}),
-    )
-    with progress_bar("Simulating cohorts", 1, settings.progress) as show:
-        likelihood, optimum = emulator.run(coordinates.start(settings.start), show)
-    note = (
-        f"approximate, from summaries of {emulator.cells:,} simulated cells a condition, {reason}"
-    )
-    doubt = (
-        f"The model does not fit: its summaries miss the data's by {emulator.misfit**0.5:.1f} "
-        "standard errors on average, so the intervals are too narrow."
-    )
-    report = Report(
-        "simulation", True, settings.stationary, (note,), (doubt,) * bool(emulator.misfit > _MISFIT)
-    )
     return posterior_from(optimum, model, likelihood, coordinates, measured.data, report, settings)

@@ -1,5 +1,6 @@
 """From the optimum of a likelihood that integrates the cells out, to a posterior."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 
 import torch
@@ -16,7 +17,7 @@ from torchssa.inference.running import run_chains
 from torchssa.inference.sampler import Sampler
 from torchssa.inference.settings import Settings
 from torchssa.inference.shared_blocks import SharedSteps
-from torchssa.inference.state import State
+from torchssa.inference.state import Block, State
 from torchssa.likelihoods.protocol import Integrated
 from torchssa.model.model import Model
 
@@ -33,6 +34,7 @@ def posterior_from(
     report: Report,
     settings: Settings,
     checkpoint: Checkpoint | None = None,
+    more_blocks: Sequence[Block] = (),
 ) -> Posterior:
     best = coordinates.constrained(optimum.point[None])[0]
     stopped = "The optimiser did not settle. Try other values in start=, or more restarts=."
@@ -74,11 +76,7 @@ def posterior_from(
 
     if settings.sampler == "map":
         return result(near(chains * draws, 1).unflatten(0, (chains, draws)))
-    nothing = best.new_zeros(chains, 0, likelihood.units)
-    state = State(
-        likelihood, coordinates.names, best.expand(chains, -1), nothing, nothing[..., 0],
-        nothing[..., :0], generator,
-    )  # fmt: skip
+    state = state_without_cells(likelihood, coordinates, best.expand(chains, -1), generator)
     # Chains start dispersed, but not where a curved ridge has fallen far below the Gaussian.
     peak = state.fit.sum(1)
     for spread in (0.01, 0.1, 0.4, 1.2):
@@ -88,7 +86,7 @@ def posterior_from(
         state.shared, state.fit = trial.where(kept, state.shared), fit.where(kept, state.fit)
     steps = SharedSteps(state, coordinates, (optimum.point, optimum.root))
     return run_chains(
-        Sampler(state, [steps], settled=True).attach(checkpoint),
+        Sampler(state, [steps, *more_blocks], settled=True).attach(checkpoint),
         settings,
         WARMUP,
         draws,
@@ -96,3 +94,11 @@ def posterior_from(
         LEAST_ESS,
         retries=2,
     )
+
+
+def state_without_cells(
+    likelihood: Integrated, coordinates: Coordinates, values: Tensor, generator: torch.Generator
+) -> State:
+    nothing = values.new_zeros(len(values), 0, likelihood.units)
+    moments = nothing[..., 0], nothing[..., :0]
+    return State(likelihood, coordinates.names, values, nothing, *moments, generator)

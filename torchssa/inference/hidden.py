@@ -48,14 +48,15 @@ def hidden_table(posterior: "Posterior", cells: Sequence[str] | None, level: flo
     particles = max(posterior.report.particles or 0, _LEAST_PARTICLES)
     likelihood = (
         LinearNoiseFilter(*arguments)
-        if posterior.approximate
+        if posterior.method == "lna"
         else ParticleFilter(*arguments, particles=particles)
     )
 
     generator, found = torch.Generator().manual_seed(posterior.seed), []
     draws = posterior.predictive_draws
     chains, count = next(iter(draws.values())).shape
-    kept = posterior.report.kept or range(count)
+    sampled = next(iter(posterior.cells.values()), next(iter(draws.values()))).shape[1]
+    kept = posterior.report.kept or np.arange(sampled) % count
     for turn, place in enumerate(np.linspace(0, len(kept) - 1, _DRAWS).astype(int)):
         values = {name: draws[name][turn % chains, kept[place]].view(1, 1).cpu() for name in shared}
         values |= {

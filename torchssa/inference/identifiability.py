@@ -11,6 +11,8 @@ from torchssa.inference.optimum import curvature, prior_energy
 
 #: With less information than this, a 95% interval spans more than a factor of 50.
 _LEAST_INFORMATION, _LEAST_SHARE, _MOST_TRIED = 1.0, 0.15, 5_000
+#: A 90% interval that spans more than this factor in a variance, or this range in a correlation.
+_VAGUE_VARIANCE, _VAGUE_CORRELATION = 50, 1.2
 
 
 def undetermined(information: np.ndarray, labels: Sequence[str]) -> tuple[str, ...]:
@@ -24,6 +26,8 @@ def undetermined(information: np.ndarray, labels: Sequence[str]) -> tuple[str, .
         for own in map(list, islice(combinations(involved, len(flat)), _MOST_TRIED))
         if abs(np.linalg.det(flat[:, own])) > 1e-3
     ]
+    # In a basis that is nearly singular, one name would swamp every direction.
+    bases = [basis for basis in bases if np.abs(basis).max(initial=0) < 1 / _LEAST_SHARE]
     sparsest = min(bases or [flat], key=lambda basis: np.sqrt(_scaled(basis)).sum())
     return tuple(_phrase(direction, labels) for direction in sparsest)
 
@@ -31,13 +35,25 @@ def undetermined(information: np.ndarray, labels: Sequence[str]) -> tuple[str, .
 def undetermined_by_draws(
     coordinates: Coordinates, draws: Mapping[str, torch.Tensor]
 ) -> tuple[str, ...]:
-    """The same from the posterior's covariance, less what the priors of means and rates explain."""
+    """The same from the posterior's covariance, less what the priors of means and rates explain.
+
+    A spread or a correlation is far from Gaussian, and is judged by its own interval.
+    """
     values = torch.stack([draws[name].flatten() for name in coordinates.names], 1)
     free = coordinates.unconstrained(values) / coordinates.scale
     prior = curvature(prior_energy(coordinates), free.median(0, keepdim=True).values).diagonal()
-    prior = prior.masked_fill(prior.new_tensor(coordinates.spreads).bool(), 0)
-    covariance = free.T.cov().view(len(prior), -1) + 1e-12 * torch.eye(len(prior)).to(prior)
-    return undetermined((covariance.inverse() - prior.diag()).cpu().numpy(), coordinates.labels)
+    plain = [j for j, spread in enumerate(coordinates.spreads) if not spread]
+    covariance = free[:, plain].T.cov().view(len(plain), -1) + 1e-12 * torch.eye(len(plain)).to(
+        prior
+    )
+    information = (covariance.inverse() - prior[plain].diag()).cpu().numpy()
+    found = list(undetermined(information, [coordinates.labels[j] for j in plain]))
+    for j, (a, b) in coordinates.pairs.items():
+        own = values[:, j] if a == b else values[:, j] / (values[:, a] * values[:, b]).sqrt()
+        low, high = np.quantile(own.cpu(), [0.05, 0.95])
+        if high > _VAGUE_VARIANCE * low if a == b else high - low > _VAGUE_CORRELATION:
+            found.append(coordinates.labels[j])
+    return tuple(found)
 
 
 def _scaled(directions: np.ndarray) -> np.ndarray:

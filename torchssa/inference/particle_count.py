@@ -9,6 +9,8 @@ from torchssa.likelihoods.traces.particle import MOST_PARTICLES, ParticleFilter
 
 LEAST_PARTICLES = 32
 _REPEATS, _CELLS, _FAILED = 8, 40, 25.0
+#: A cell whose estimate has more than this variance gets four times the particles, up to twice.
+_HARD = 1.5
 
 
 def repeated(
@@ -42,6 +44,18 @@ def tune(
     return excess
 
 
+def favour_hard_cells(
+    likelihood: ParticleFilter, values: Values, generator: torch.Generator
+) -> None:
+    """A rare turn in a trace can make its estimate a thousand times noisier than the rest."""
+    cells = torch.arange(likelihood.units, device=likelihood.device)
+    likelihood.effort = torch.ones_like(cells)
+    for effort in (4, 16):
+        if len(cells):
+            cells = cells[~(repeated(likelihood, values, cells, generator).var(0) < _HARD)]
+            likelihood.effort = likelihood.effort.index_fill(0, cells, effort)
+
+
 class Particles:
     """Renews the cells' estimates, and tunes their number in warm-up unless it is `fixed`.
 
@@ -59,6 +73,11 @@ class Particles:
 
     def retune(self) -> None:
         self._windows += 1
-        if not self._fixed and self._windows > 1:
-            tune(self._likelihood, self._state.values(), self._state.generator)
-            self._state.review()
+        if self._fixed or self._windows < 2:
+            return
+        state, likelihood = self._state, self._likelihood
+        if self._windows < 4 or likelihood.units <= _REPEATS:
+            tune(likelihood, state.values(), state.generator)
+        else:
+            favour_hard_cells(likelihood, state.values(), state.generator)
+        state.review()

@@ -14,7 +14,7 @@ import pandas as pd
 import torch
 
 from torchssa.data.cohort import Cohort, MissingName
-from torchssa.data.measurements import Measurements
+from torchssa.data.measurements import Measurements, Traces
 from torchssa.inference import diagnostics, prediction
 from torchssa.inference.hidden import hidden_table
 from torchssa.inference.report import Report
@@ -168,7 +168,8 @@ class Posterior:
         picks = np.linspace(0, total - 1, min(draws, total)).astype(int)
         points = [{name: values[pick] for name, values in flat.items()} for pick in picks]
         if type(data) is type(self.observed):
-            options = {"method": self.method, "seed": self.seed} | options
+            exact = isinstance(data, Traces) and self.method == "simulation"
+            options = {"method": "particle" if exact else self.method, "seed": self.seed} | options
         found = [
             log_likelihood(self.model, data, point, per_cell=True, **self._started(options))
             for point in points

@@ -24,7 +24,8 @@ def cell_settings(
 ) -> dict[str, Any]:
     """`options`, with each cell's values added under a draw of its own. The user's values win.
 
-    Draws are picked at random, unless they are a vector of one for each cell.
+    Draws are picked at random, unless they are a vector of one for each cell. Those may hold
+    varying names too.
     """
     seed = arguments.seed(options.get("seed"))
     rng = np.random.default_rng([seed, 1])
@@ -49,9 +50,8 @@ def cell_settings(
         own = np.exp(
             mean + (np.linalg.cholesky(covariance) @ rng.standard_normal((*mean.shape, 1)))[..., 0]
         )
-    values |= {
-        n: np.rint(v) if n in model.species else v for n, v in zip(names, own.T, strict=True)
-    }
+    drawn = {n: flat[n][picks] if n in flat else v for n, v in zip(names, own.T, strict=True)}
+    values |= {n: np.rint(v) if n in model.species else v for n, v in drawn.items()}
 
     settings: dict[str, Any] = options | {"seed": seed}
     stationary, counts = arguments.stationary(options.get("initial"))

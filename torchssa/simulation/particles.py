@@ -16,10 +16,10 @@ from torchssa.simulation.dynamics import FAULT, dynamics_of
 from torchssa.simulation.job import Block, Job
 from torchssa.simulation.launch import Launcher
 from torchssa.simulation.methods import choose_method, engine_of
-from torchssa.simulation.schedule import in_threads
+from torchssa.simulation.threads import in_threads
 
-#: Fewer particles than this are not worth another thread.
-_LEAST_SHARE = 96
+#: Fewer particles or events than this are not worth another thread. Starting one costs some too.
+_LEAST_SHARE, _LEAST_EVENTS, _EVENTS_TO_START = 64, 25_000, 20
 
 
 class Mover:
@@ -43,6 +43,7 @@ class Mover:
         assert isinstance(self._engine, Launcher)
         self._stops = torch.as_tensor(stops, device=device)
         self._events = torch.zeros(particles, dtype=torch.int64, device=device)
+        self._last_events = _EVENTS_TO_START * particles
         self._columns = torch.as_tensor(self._engine.shared, device=device).repeat(particles, 1)
         everyone = Block(slice(0, particles), self._events, self._events)
         for row, own in self._engine.own_rows(everyone, device).items():
@@ -65,10 +66,9 @@ class Mover:
             columns[..., row] = values[:, None]
         moved, total = state.clone(memory_format=torch.contiguous_format), len(self._events)
         out = moved.view(total, 1, -1)[..., 1:].expand(-1, 2, -1)
+        wanted = min(self._last_events // _LEAST_EVENTS, total // _LEAST_SHARE)
         shares = (
-            1
-            if state.is_cuda
-            else max(1, min(resources.cores() * (1 + (total > 8_000)), total // _LEAST_SHARE))
+            1 if state.is_cuda else max(1, min(resources.cores() * (1 + (total > 8_000)), wanted))
         )
         cuts = [total * share // shares for share in range(shares + 1)]
         blocks = [
@@ -76,4 +76,6 @@ class Mover:
             for part in map(slice, cuts, cuts[1:])
         ]
         in_threads([functools.partial(self._engine.run, block) for block in blocks])
+        if not state.is_cuda:
+            self._last_events = int(self._events.numpy().sum()) + _EVENTS_TO_START * total
         return moved, self._events.view(state.shape[:2])

@@ -20,7 +20,7 @@ from torchssa.model.expression import Expr, symbols
 from torchssa.model.timing import CLOCK
 from torchssa.simulation import native, resources
 from torchssa.simulation.formulas import Formulas
-from torchssa.simulation.schedule import in_threads
+from torchssa.simulation.threads import in_threads
 
 #: Steps are this share of the fastest time scale at first, and are halved while that matters.
 _PACE, _FINEST, _ERROR = 0.25, 1e-3, 0.01

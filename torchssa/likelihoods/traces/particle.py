@@ -6,7 +6,7 @@ are sorted before resampling, so that estimates with the same seed and close val
 
 import math
 from collections.abc import Iterator
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 import torch
@@ -36,22 +36,30 @@ class ParticleFilter(TraceLikelihood):
     def __init__(self, *arguments: Any, particles: int = PARTICLES) -> None:
         super().__init__(*arguments)
         self.particles, self.max_events = particles, _LEAST_EVENTS
+        #: Each cell has this many times `particles`: a few traces are far harder than the rest.
+        self.effort = torch.ones(self.units, dtype=torch.int64, device=self.device)
         #: Of the last evaluation: the events of one particle over all cells, and of the busiest
         #: one that was resampled; and whether any was dropped.
         self.events, self._busiest, self._dropped = 0.0, 0, False
         self._stops = np.union1d(0, self.times.cpu().numpy())
         self._arguments = [Evaluator(law.args, self.device) for law in self.laws.values()]
 
+    def of_cells(self, cells: Tensor) -> Self:
+        part = super().of_cells(cells)
+        part.effort = self.effort[cells]
+        return part
+
     def log_density(self, values: Values) -> Tensor:
         chains = self.chains_of(values)
-        size = max(1, _AT_ONCE[self.device.type] // (chains * self.particles))
         self.events, self._busiest, self._dropped = 0.0, 0, False
-        found = []
-        for cells in torch.arange(self.units, device=self.device).split(size):
-            own = {n: v if v.shape[1] == 1 else v[:, cells] for n, v in values.items()}
-            with one_thread(True), torch.no_grad():
-                found.append(sum(step[0] for step in self._filter(self.of_cells(cells), own)))
-        return torch.cat(found, 1)  # type: ignore[arg-type]
+        found = self.times.new_empty(chains, self.units)
+        for effort in self.effort.unique().tolist():
+            size, alike = effort * self.particles, (self.effort == effort).nonzero()[:, 0]
+            for cells in alike.split(max(1, _AT_ONCE[self.device.type] // (chains * size))):
+                with one_thread(True), torch.inference_mode():
+                    total = sum(step[0] for step in self._filter(cells, values, size))
+                found[:, cells] = total
+        return found
 
     def review(self, values: Values, roughly: bool = False) -> bool:
         before = self.max_events
@@ -77,10 +85,8 @@ class ParticleFilter(TraceLikelihood):
         found, species = [], len(self.model.species)
         size = max(1, 20 * _AT_ONCE["cpu"] // (self.particles * len(self.times) * species))
         for cells in torch.arange(self.units, device=self.device).split(size):
-            own = {n: v if v.shape[1] == 1 else v[:, cells] for n, v in values.items()}
-            steps = [
-                (s[..., 1 : 1 + species], p) for _, s, p in self._filter(self.of_cells(cells), own)
-            ]
+            passed = self._filter(cells, values, self.particles)
+            steps = [(state[..., 1 : 1 + species], parents) for _, state, parents in passed]
             line = torch.randint(
                 self.particles, (len(cells), draws), generator=generator, device=self.device
             )
@@ -92,18 +98,19 @@ class ParticleFilter(TraceLikelihood):
         return torch.cat(found, -1)
 
     def _filter(
-        self, part: TraceLikelihood, values: Values
+        self, cells: Tensor, values: Values, size: int
     ) -> Iterator[tuple[Tensor, Tensor, Tensor]]:
         """At each step: the log weights' means [chains, cells], the state [groups, particles,
         variables], and which of those particles go on. A group is a cell of a chain."""
-        shape, size = (self.chains_of(values), part.units), self.particles
+        part, shape = self.of_cells(cells), (self.chains_of(values), len(cells))
+        values = {n: v if v.shape[1] == 1 else v[:, cells] for n, v in values.items()}
         resources.require_memory(600 * math.prod(shape) * size, f"{size:,} particles", self.device)
         seeds = values[SEEDS].expand(shape).reshape(-1, 1)
         known = {
             n: v.expand(shape).reshape(-1, 1) if v.ndim else v
             for n, v in part.resolved(values).items()
         }
-        known = self._started(known, seeds)
+        known = self._started(known, seeds, size)
         flat = {
             n: v.expand(len(seeds), size).flatten() if v.ndim else v.cpu().numpy()
             for n, v in known.items()
@@ -164,9 +171,9 @@ class ParticleFilter(TraceLikelihood):
             centres.append(args[0])
         return total, centres[0]
 
-    def _started(self, known: dict[Expr, Tensor], seeds: Tensor) -> dict[Expr, Tensor]:
+    def _started(self, known: dict[Expr, Tensor], seeds: Tensor, size: int) -> dict[Expr, Tensor]:
         """With every initial count, [groups, particles] where it is random."""
-        ranks = torch.arange(self.particles, device=self.device)
+        ranks = torch.arange(size, device=self.device)
         for position, (name, start) in enumerate(self.model.initial.items()):
             if symbol(name) in known:
                 value = known[symbol(name)]
