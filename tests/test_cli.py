@@ -34,6 +34,19 @@ def test_simulate_matches_python(run, tmp_path):
     assert (tmp_path / "c.png").read_bytes().startswith(b"\x89PNG")
 
 
+@pytest.mark.parametrize("option", ["", "--summary --bins 8"])
+def test_joined_shards_report_and_hold_what_one_run_does(run, tmp_path, option):
+    command = f"simulate telegraph --t-end 3 --points 4 --cells 50 --seed 5 {option}"
+    table = run(f"{command} --out whole.csv")[1].splitlines()[1:-1]
+    for index in (1, 2):
+        assert f"shard {index}/2" in run(f"{command} --shard {index}/2 --out {index}.nc")[1]
+    assert "these are missing: 1." in run("join 2.nc --out c.nc")[0]
+    code, text = run("join 2.nc 1.nc --out c.nc --plot c.png")
+    assert code == 0 and text.splitlines()[1:-2] == table and (tmp_path / "c.png").exists()
+    ts.load(tmp_path / "c.nc", lazy=True).save(tmp_path / "c.csv")
+    assert (tmp_path / "c.csv").read_text() == (tmp_path / "whole.csv").read_text()
+
+
 def test_published_models_run_with_the_remedy_offered(run, data):
     for name, remedy in (
         ("cao2013_schlogl", "--boundary ES"),
@@ -59,6 +72,12 @@ def test_inspect(run):
         ("--parameters k_tx", "NAME=NUMBER"),
         ("--parameters ktx=1", "Did you mean 'k_tx'"),
         ("--max-events 1e1 --out c.nc", "max_events = 10"),
+        ("--shard 0/4 --seed 1 --out c.nc", "I from 1 to N"),
+        ("--shard 1/4 --seed 1", "needs a .nc file"),
+        ("--shard 1/4 --out c.nc", "need a seed"),
+        ("--bins 9", "goes with --summary"),
+        ("--scheduler nonsense://here", "cannot reach a Dask scheduler"),
+        ("--cells 1000000000000000 --out c.nc", "needs at least"),
     ],
 )
 def test_errors_are_plain_and_write_nothing(run, tmp_path, options, message):

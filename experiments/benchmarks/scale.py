@@ -1,7 +1,7 @@
 """Hog1 cohorts past memory and past one process, with all 10 species at 101 times.
 
     python scale.py stream [CELLS]   to a file and to a summary, beside the run in memory
-    python scale.py dask [CELLS]     one and two local Dask workers, of one thread each
+    python scale.py dask [CELLS]     one and two local Dask workers of one thread, and their client
 
 Files go to the temporary folder (TMPDIR), and ten million cells take 12 GB there.
 """
@@ -22,10 +22,11 @@ import torchssa as ts
 TIMES = np.linspace(0, 2000, 101)
 #: The run in memory takes 8 kB a cell, so it is measured on no more than this.
 MOST_IN_MEMORY = 500_000
+DASK_CASES = ("summarise", None), ("in memory", "STL1"), ("out=", "STL1"), ("out=", None)
 
 
 def run(kind, cells, folder, **options):
-    """The number of bytes written."""
+    """The number of bytes written. Each file is kept, since deleting it would take time."""
     out = Path(folder, "cohort.nc") if kind == "out=" else None
     verb = ts.summarise if kind == "summarise" else ts.simulate
     verb(ts.load_model("hog1"), TIMES, cells, seed=1, out=out, progress=False, **options)
@@ -56,20 +57,24 @@ def stream(cells=10_000_000):
         row(kind, f"{size:,}", *speed, f"{peak / 1e9:.2f}", f"{written / 1e9:.2f}")
 
 
-def dask(cells=500_000):
+def on_dask(workers, cells):
+    """The seconds of each case."""
     from distributed import Client
 
-    header("result", "cells", "one worker, s", "two workers, s", "ratio")
-    local = functools.partial(Client, threads_per_worker=1, dashboard_address=None)
-    with local(n_workers=1) as one, local(n_workers=2) as two:
-        executors = [client.get_executor() for client in (one, two)]
-        for kind in ("summarise", "out=", "in memory"):
+    quiet = {"dashboard_address": None, "scheduler_kwargs": {"dashboard_address": "127.0.0.1:0"}}
+    with Client(n_workers=workers, threads_per_worker=1, **quiet) as client:
+        for kind, record in DASK_CASES:
             with tempfile.TemporaryDirectory() as folder:
-                for executor in executors:
-                    run(kind, 10_000, folder, executor=executor)
-                runs = (functools.partial(run, kind, cells, folder, executor=e) for e in executors)
-                (slow, _), (fast, _) = fastest(*runs, repeats=2)
-            row(kind, f"{cells:,}", f"{slow:.2f}", f"{fast:.2f}", f"{slow / fast:.2f}")
+                options = {"folder": folder, "record": record, "executor": client.get_executor()}
+                run(kind, 5_000, **options)
+                yield fastest(functools.partial(run, kind, cells, **options), repeats=1)[0][0]
+
+
+def dask(cells=1_000_000):
+    header("result", "species", "cells", "one worker, s", "two workers, s", "ratio")
+    seconds = [list(on_dask(workers, cells)) for workers in (1, 2)]
+    for (kind, record), one, two in zip(DASK_CASES, *seconds, strict=True):
+        row(kind, record or "all", f"{cells:,}", f"{one:.1f}", f"{two:.1f}", f"{one / two:.2f}")
 
 
 if __name__ == "__main__":

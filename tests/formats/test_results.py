@@ -63,21 +63,51 @@ def test_csv_is_the_table(cohort, tmp_path, monkeypatch):
 
 
 @pytest.mark.skipif(os.name == "nt", reason="limits the size of files")
-@pytest.mark.parametrize("name", ["c.nc", "c.csv"])
-def test_a_full_disk_leaves_the_old_file(tmp_path, name):
-    (tmp_path / name).write_text("old")
-    script = f"""
-import resource, torchssa as ts
-cohort = ts.simulate(ts.load_model("telegraph"), range(50), 2000)
-resource.setrlimit(resource.RLIMIT_FSIZE, (200_000, 200_000))
-try:
-    cohort.save({str(tmp_path / name)!r})
-except ts.DataError as error:
-    print(error)
+def test_a_full_disk_leaves_the_old_file_whatever_is_written(tmp_path):
+    """In a process of its own, which HDF5 would crash. The limits fall in its headers and data."""
+    names = ["c.csv", "c.nc", "c.pdf", "c.png", "c.pt", "c.svg", "c.tsv", "s.nc"]
+    for name in names:
+        (tmp_path / name).write_text("old")
+    script = """
+import resource, torch, torchssa as ts
+from pathlib import Path
+from torchssa.formats.checkpoints import write_checkpoint
+from torchssa.formats.writing import write_table
+from torchssa.plots.figures import save_figure
+model = ts.load_model("telegraph")
+cohort, summary = ts.simulate(model, range(50), 2000), ts.summarise(model, range(50), 20)
+figure, table = summary.plot("M"), cohort.to_pandas()
+writes = [(size, cohort.save, "c.nc") for size in (0, 100, 1000, 4000, 9000, 200_000, 2_000_000)]
+writes += [(size, summary.save, "s.nc") for size in (0, 3000, 20_000)]
+writes += [(3000, cohort.save, "c.csv"), (3000, lambda path: write_table(table, path), "c.tsv")]
+writes += [(3000, lambda path: write_checkpoint(path, {"key": torch.ones(9000)}), "c.pt")]
+writes += [(3000, lambda path: save_figure(figure, path), f"c.{s}") for s in ("png", "pdf", "svg")]
+for size, write, name in writes:
+    resource.setrlimit(resource.RLIMIT_FSIZE, (size, -1))
+    try:
+        write(Path(name))
+    except ts.DataError as error:
+        print(error)
 """
-    done = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True)
-    assert (done.returncode, done.stderr) == (0, "") and "File too large" in done.stdout
-    assert [(file.name, file.read_text()) for file in tmp_path.iterdir()] == [(name, "old")]
+    command = [sys.executable, "-c", script]
+    done = subprocess.run(command, capture_output=True, text=True, cwd=tmp_path)
+    assert (done.returncode, done.stderr) == (0, "") and done.stdout.count("File too large") == 16
+    assert {file.name: file.read_text() for file in tmp_path.iterdir()} == dict.fromkeys(
+        names, "old"
+    )
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="elsewhere a hidden file is left")
+def test_a_killed_writer_leaves_nothing(tmp_path):
+    script = """
+import os, pathlib
+from torchssa.formats.files import replacing
+with replacing(pathlib.Path("c.csv")) as partial:
+    partial.write_text("half")
+    os.kill(os.getpid(), 9)
+"""
+    assert subprocess.run([sys.executable, "-c", script], cwd=tmp_path).returncode == -9
+    assert not list(tmp_path.iterdir())
 
 
 def test_bad_destinations_and_sources(cohort, tmp_path):
@@ -92,6 +122,11 @@ def test_bad_destinations_and_sources(cohort, tmp_path):
         xr.Dataset(attrs=attributes).to_netcdf(file, engine="h5netcdf")
         with pytest.raises(ts.DataError, match=message):
             ts.load(file)
+    cohort.save(file)
+    packing = {"half": {"dtype": "int16", "scale_factor": 0.5, "_FillValue": -1}}
+    xr.load_dataset(file).to_netcdf(file, engine="h5netcdf", encoding=packing)
+    with pytest.raises(ts.DataError, match="rescaled"):
+        ts.load(file)
     cohort.save(file)
     file.write_bytes(file.read_bytes()[:3000])
     with pytest.raises(ts.DataError, match="damaged"):

@@ -9,11 +9,13 @@ import pytest
 
 import torchssa as ts
 from tests.conftest import NO_CARD
+from tests.large import disk_of
 from torchssa.simulation import native
 
 SCRIPT = """
 import sys, torchssa as ts
 cohort = ts.simulate(ts.load_model("telegraph"), [5], 50, seed=1)
+assert ts.summarise(cohort.model, [5], 50, seed=1).events == cohort.events.sum()
 print(int(cohort.events.sum()), "numba" in sys.modules)
 """
 
@@ -62,6 +64,15 @@ def test_a_cache_that_cannot_be_written_is_done_without(tmp_path, monkeypatch, d
     monkeypatch.setenv("TORCHSSA_CACHE", str(tmp_path / "file" / "cache"))
     model = ts.Model(reactions=["7 X -> 11 Y : 1000"], species={"X": 7})
     assert ts.simulate(model, [9], 1, device=device)["Y"].item() == 11
+
+
+@pytest.mark.skipif(os.name == "nt", reason="limits the size of files")
+def test_a_full_disk_leaves_nothing_in_the_cache(tmp_path, monkeypatch):
+    monkeypatch.setenv("TORCHSSA_CACHE", str(tmp_path))
+    model = ts.Model(reactions=["5 X -> 13 Y : 1000"], species={"X": 5})
+    with disk_of(100):
+        cohort = ts.simulate(model, [9], 1)
+    assert cohort["Y"].item() == 13 and not list(tmp_path.iterdir())
 
 
 def test_other_rates_and_counts_compile_nothing():

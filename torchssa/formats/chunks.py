@@ -8,6 +8,7 @@ and the zeros were compressed once.
 
 import functools
 import math
+import struct
 import zlib
 from typing import Any
 
@@ -15,7 +16,8 @@ import numpy as np
 
 from torchssa.simulation.parts import narrowed
 
-_HEADER, _RAW, _ADLER = b"\x78\x01", -15, 65521
+#: Of the zlib and deflate formats, RFC 1950 and 1951.
+_HEADER, _RAW, _ADLER, _MOST_STORED = b"\x78\x01", -15, 65521, 65535
 #: The most values in one chunk, and in one chunk of every variable together.
 _CHUNK, _CHUNKS = 2**17, 2**23
 
@@ -71,10 +73,16 @@ def chunk_of(dataset: Any, start: int) -> np.ndarray:
 
 
 def _encoded(values: np.ndarray) -> bytes:
-    planes = np.ascontiguousarray(values.reshape(-1).view(np.uint8).reshape(values.size, -1).T)
-    zeros, store = 8 * values.size - planes.size, zlib.compressobj(0, wbits=_RAW)
-    stored = store.compress(planes.data), store.flush(zlib.Z_SYNC_FLUSH)
-    return b"".join([_HEADER, *stored, _zeros(zeros), _checksum(planes.data, zeros)])
+    planes = np.empty((values.itemsize, values.size), np.uint8)
+    bits = values.reshape(-1).view(f"u{values.itemsize}")
+    for place, plane in enumerate(planes):
+        plane[:] = bits >> 8 * place if place else bits
+    data, zeros = planes.reshape(-1).data, 8 * values.size - planes.size
+    stream: list[bytes | memoryview] = [_HEADER]
+    for start in range(0, len(data), _MOST_STORED):
+        block = data[start : start + _MOST_STORED]
+        stream += [struct.pack("<BHH", 0, len(block), _MOST_STORED - len(block)), block]
+    return b"".join([*stream, _zeros(zeros), _checksum(data, zeros)])
 
 
 @functools.lru_cache(32)

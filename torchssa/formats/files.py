@@ -3,6 +3,7 @@
 import gzip
 import os
 import secrets
+import shutil
 import zlib
 from collections.abc import Collection, Iterator
 from contextlib import contextmanager, suppress
@@ -79,7 +80,8 @@ def replacing(path: Path, reporting: bool = True) -> Iterator[Path]:
     target = path.resolve()
     partial = target.with_name(f".{secrets.token_hex(6)}.partial")
     try:
-        yield partial
+        with _nameless_until_done(partial) as written:
+            yield written
         rename(partial, target)
     except OSError as error:
         if not reporting:
@@ -87,3 +89,24 @@ def replacing(path: Path, reporting: bool = True) -> Iterator[Path]:
         raise DataError(f"cannot write {path}: {reason_of(error)}.") from None
     finally:
         partial.unlink(missing_ok=True)
+
+
+@contextmanager
+def _nameless_until_done(path: Path) -> Iterator[Path]:
+    """Where Linux allows it, a file that the system removes if this process is killed."""
+    handle = None
+    if hasattr(os, "O_TMPFILE") and Path("/proc/self/fd").is_dir():
+        with suppress(OSError):
+            handle = os.open(path.parent, os.O_TMPFILE | os.O_RDWR, 0o666)
+    if handle is None:
+        yield path
+        return
+    try:
+        yield (nameless := Path(f"/proc/self/fd/{handle}"))
+        os.fsync(handle)
+        try:
+            os.link(nameless, path, src_dir_fd=handle)  # with any such handle, links are followed
+        except OSError:
+            shutil.copyfile(nameless, path)
+    finally:
+        os.close(handle)

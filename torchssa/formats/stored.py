@@ -12,7 +12,7 @@ import numpy as np
 import torch
 import xarray as xr
 
-from torchssa.data.cohort import Cohort, Run, sorted_out, variable_of
+from torchssa.data.cohort import EXTRINSIC, Cohort, Run, sorted_out, variable_of
 from torchssa.data.cohort_summary import Summary, default_bins, pooled
 from torchssa.data.tally import tally_of
 from torchssa.formats.chunks import chunk_of, chunk_shape
@@ -33,7 +33,13 @@ class StoredCohort(Cohort):
     def __init__(self, path: Path, run: Run) -> None:
         vars(self).update(path=path.resolve(), run=run, _signature=_signature(path))
         with self._opened() as file:
-            shapes = {name: file[name].shape for name in file if name not in ("cell", "time")}
+            shapes = {
+                name: dataset.shape
+                for name, dataset in file.items()
+                if dataset.ndim == 2 or name == "events" or name.startswith(EXTRINSIC)
+            }
+            if any({"scale_factor", "add_offset"} & {*file[name].attrs} for name in shapes):
+                raise DataError(f"{path} was rescaled by another program. Open it with xarray.")
             vars(self).update(times=torch.from_numpy(file["time"][:]), _shapes=shapes)
         values, _, own = sorted_out({name: name for name in shapes})
         vars(self).update(_values=_Unread(self, values), extrinsic=_Unread(self, own))

@@ -1,5 +1,6 @@
 """Making a figure, and writing it to a file."""
 
+import io
 from pathlib import Path
 
 from matplotlib.axes import Axes
@@ -33,5 +34,7 @@ def panel_grid(
 
 def save_figure(figure: Figure, path: Path) -> None:
     suffix = check_destination(path, PLOT_SUFFIXES)
+    # On a full disk, matplotlib's PDF writer fails with an error that does not name the cause.
+    figure.savefig(buffer := io.BytesIO(), format=suffix[1:], dpi=130)
     with replacing(path) as partial:
-        figure.savefig(partial, format=suffix[1:], dpi=130)
+        partial.write_bytes(buffer.getbuffer())

@@ -22,7 +22,8 @@ def directory() -> Path:
 
 @functools.cache
 def _helpers() -> bytes:
-    return b"".join(Path(__file__).with_name(f"{name}.py").read_bytes() for name in _COMPILED)
+    sources = (Path(__file__).with_name(f"{name}.py").read_bytes() for name in _COMPILED)
+    return hashlib.sha256(b"".join(sources)).digest()
 
 
 def key(*parts: str) -> str:

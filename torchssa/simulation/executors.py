@@ -29,6 +29,8 @@ from torchssa.version import __version__
 
 #: The bytes of all the parts that have been asked for and not yet taken.
 IN_FLIGHT = 2**28
+#: The bytes of results at full width: in a worker, in all of this process's, and on a card.
+CPU_PIECE, CPU_PIECES, DEVICE_PIECE = 2**26, 2**29, 2**30
 #: How long a part should last, in seconds: Ctrl-C cannot reach one in another process.
 PART_SECONDS = 0.5
 #: The fewest cells that keep a worker's vector lanes, tensor operations or card busy.
@@ -65,10 +67,13 @@ class Workers:
                 "here. For CUDA, install the 'cuda' extra.",
                 stacklevel=3,
             )
-        self.order = replace(order, **settled, threads=(order.threads or 1) if executor else 1)
-        compiled = self.order.method != "torch"
+        compiled = settled["method"] != "torch"
         self._own_threads = (order.threads or resources.cores()) if order.on_cpu and compiled else 1
         self._least = LEAST_CARD if not order.on_cpu else LEAST_LANES if compiled else LEAST_TENSOR
+        sharing = 1 if self._distant else _worker_count(executor) if executor else self._own_threads
+        piece = min(CPU_PIECE, CPU_PIECES // sharing) if order.on_cpu else DEVICE_PIECE
+        threads = (order.threads or 1) if executor else 1
+        self.order = replace(order, **settled, threads=threads, piece_bytes=piece)
 
     def rows(self, done: int = 0) -> Generator[Rows, None, None]:
         """The order's cells after the first `done`."""
@@ -96,7 +101,7 @@ class Workers:
                     if time.monotonic() >= recount:
                         workers, recount = _worker_count(pool), time.monotonic() + 2
                     window = 2 * workers + 2
-                    least = min(self._least, -(-len(span) // workers))
+                    least = min(max(self._least, size // 10), -(-len(span) // workers))
                     most = max(1, IN_FLIGHT // (window * weight)) if weight else len(span)
                     while rest and len(waiting) < window:
                         # Parts shrink towards the end, so that workers finish together.
@@ -131,7 +136,7 @@ class Workers:
             return b""
         pickler: Any = sys.modules.get("cloudpickle", pickle)
         try:
-            return pickler.dumps(replace(self.order, given={}))
+            return pickler.dumps(replace(self.order, given={}, spare=[]))
         except (pickle.PicklingError, AttributeError, TypeError) as error:
             raise SimulationError(
                 f"the model cannot be sent to a worker ({error}). Define its distributions in a "
@@ -187,7 +192,7 @@ def _timed(task: _Task, order: Order, cells: range, halt: threading.Event | None
     return task(order, cells, halt), time.perf_counter() - began
 
 
-_unpacked = functools.lru_cache(4)(pickle.loads)
+_unpacked = functools.lru_cache(2)(pickle.loads)
 
 
 def _at_a_distance(

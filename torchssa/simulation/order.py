@@ -5,7 +5,7 @@ import json
 import threading
 import warnings
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any, Self
 
 import numpy as np
@@ -45,6 +45,10 @@ class Order:
     burn_in: float | None = None
     #: The number of the cell with which the values in `given` start.
     given_from: int = 0
+    #: The bytes of the result that a worker holds at full width at any time.
+    piece_bytes: int = 0
+    #: Memory that this process's parts pass on to one another: fresh pages cost as much as writing.
+    spare: list[np.ndarray] = field(default_factory=list)
 
     @classmethod
     def of(

@@ -12,9 +12,6 @@ from torchssa.data.cohort import Cohort, sorted_out
 from torchssa.data.tally import tally_of
 from torchssa.simulation.order import Order, pieces
 
-#: The bytes of the result that a worker holds at full width at any time.
-CPU_PIECE, DEVICE_PIECE = 2**25 - 2**16, 2**30
-
 #: A cohort's `variables` for consecutive cells. Whole numbers may have any narrower type.
 Rows = dict[str, np.ndarray]
 
@@ -30,9 +27,16 @@ def full_width(values: np.ndarray) -> np.dtype[Any]:
 
 
 def _cohorts(order: Order, cells: range, halt: threading.Event | None) -> Iterator[Cohort]:
-    most = max(1, (CPU_PIECE if order.on_cpu else DEVICE_PIECE) // order.bytes_per_cell)
+    """Each is overwritten by the next."""
+    most = max(1, min(order.piece_bytes // order.bytes_per_cell, len(order.span)))
+    try:
+        room = order.spare.pop()
+    except IndexError:
+        room = np.empty(most * len(order.times) * len(order.names) * order.on_cpu, np.int64)
     for piece in pieces(cells, -(-len(cells) // -(-len(cells) // most))):
-        yield order.plan(piece, halt).cohort(order.times, order.names, False, apart=True)
+        plan = order.plan(piece, halt)
+        yield plan.cohort(order.times, order.names, False, room if order.on_cpu else None)
+    order.spare.append(room)
 
 
 def rows_of(order: Order, cells: range, halt: threading.Event | None) -> list[Rows]:

@@ -74,9 +74,10 @@ class Plan:
         return {name: value[skip:] if value.ndim else value for name, value in drawn.items()}
 
     def cohort(
-        self, times: np.ndarray, names: list[str], progress: bool | None, apart: bool = False
-    ) -> Cohort:
-        recording = Recording(self.model, names, self.cells, len(times), self.device, apart)
+        self, times: np.ndarray, names: list[str], progress: bool | None,
+        room: np.ndarray | None = None,
+    ) -> Cohort:  # fmt: skip
+        recording = Recording(self.model, names, self.cells, len(times), self.device, room)
         self.execute(times, recording.columns, recording, progress)
         axis = torch.tensor(times, device=self.device)
         return Cohort(axis, recording.values, recording.events, self.extrinsic(), self.run)

@@ -17,12 +17,12 @@ from torchssa.simulation.population import placed
 class Recording:
     """One buffer of 8-byte values, [cells, times, names], whose columns become the result.
 
-    `apart` makes each column contiguous on the CPU, for results that are read again at once.
+    `room` is int64 memory on the CPU to use again, in which each column is then contiguous.
     """
 
     def __init__(
         self, model: Model, names: Sequence[str], cells: int, times: int, device: torch.device,
-        apart: bool = False,
+        room: np.ndarray | None = None,
     ) -> None:  # fmt: skip
         species = {symbol(name) for name in model.species}
         variables = species | {symbol(name) for e in model.events for name in e.assignments}
@@ -35,8 +35,9 @@ class Recording:
             terms = max(len(walk([formula])) for formula in self._formulas)
             self.bytes_per_cell = 8 * times * (len(self.columns) + terms)
 
-        if apart and device.type == "cpu":
-            buffer = _empty(len(names), cells, times, device).permute(1, 2, 0)
+        if room is not None:
+            used = room[: len(names) * cells * times].reshape(-1, cells, times)
+            buffer = torch.from_numpy(used).permute(1, 2, 0)
         else:
             buffer = _empty(cells, times, len(names), device)
         self.events = torch.zeros(cells, dtype=torch.int64, device=device)
