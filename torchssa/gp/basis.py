@@ -4,6 +4,7 @@ Time runs from 0 to 1 over the span of the data, and the waves vanish half a spa
 Every function adds a last axis of terms to its arguments.
 """
 
+import functools
 import math
 
 import torch
@@ -31,21 +32,24 @@ class Waves:
 
     def response(self, decay: Tensor, amplitudes: Tensor) -> Tensor:
         """The solution of dx/dt = amplitude * wave - decay * x from x = 0."""
-        in_phase, behind, start = self._steady(decay[..., None], amplitudes)
-        steady = torch.addcmul(in_phase * self.sine, behind, self.cosine)
-        return torch.addcmul(steady, -torch.exp(-decay[..., None] * self.times), start)
-
-    def summed_response(self, decay: Tensor, amplitudes: Tensor) -> Tensor:
-        """Its sum over the terms, with the one axis of times in their place."""
-        in_phase, behind, start = self._steady(decay[..., None], amplitudes)
-        fading = torch.exp(-decay[..., None] * self.times[:, 0]) * start.sum(-1, keepdim=True)
-        return in_phase @ self.sine.T + behind @ self.cosine.T - fading
-
-    def _steady(self, decay: Tensor, amplitudes: Tensor) -> tuple[Tensor, Tensor, Tensor]:
-        """The settled response's sine and cosine parts, and its value at time 0."""
+        decay = decay[..., None]
         gain = amplitudes / (decay**2 + self.frequency**2)
         in_phase, behind = gain * decay, -gain * self.frequency
-        return in_phase, behind, in_phase * self.first_sine + behind * self.first_cosine
+        start = in_phase * self.first_sine + behind * self.first_cosine
+        steady = torch.addcmul(in_phase * self.sine, behind, self.cosine)
+        return torch.addcmul(steady, -torch.exp(-decay * self.times), start)
+
+    def summed_response(self, decay: Tensor, amplitudes: Tensor) -> Tensor:
+        """Its sum over the terms, with the last axis of times in their place."""
+        decay, summed = decay[..., None], functools.partial(torch.einsum, "...m,...tm->...t")
+        gain, each = 1 / (decay**2 + self.frequency**2), amplitudes[..., None, :]
+        # The value at time 0 is that of one more time.
+        sine, cosine = (
+            torch.cat([first.expand_as(own[..., :1, :]), own], -2)
+            for first, own in ((self.first_sine, self.sine), (self.first_cosine, self.cosine))
+        )
+        steady = decay * summed(gain, each * sine) - summed(gain, each * self.frequency * cosine)
+        return steady[..., 1:] - torch.exp(-decay * self.times[..., 0]) * steady[..., :1]
 
     def pinned(self, rows: Tensor, amplitudes: Tensor) -> Tensor:
         """Features or weights, less the one direction that would move the activity at time 0."""

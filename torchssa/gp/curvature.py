@@ -15,8 +15,9 @@ _NUDGE, _SOFT_DIRECTIONS = 1e-6, 24
 
 
 def gauss_newton(density: Density, point: Tensor, around: Tensor | None = None) -> Metric:
-    """At one point [sets, 1, coordinates] of each set, linearised near `around` or the readings."""
-    eye, by_gene = torch.eye(3).to(point), (density.genes, -1)
+    """At one point [sets, 1, coordinates] of each set. It is the optimiser's, linearised near the
+    readings, or with `around` the sampler's, linearised near that."""
+    eye, by_gene, wide = torch.eye(3).to(point), (density.genes, -1), around is not None
     around = density.values if around is None else around
     values = density.parameters(point)[0]
     here = density.regression(values)
@@ -26,7 +27,7 @@ def gauss_newton(density: Density, point: Tensor, around: Tensor | None = None) 
     # One nudge of all genes at once gives each gene's own derivative.
     nudges = torch.cat([0 * eye[:1], _NUDGE * eye]).repeat(1, density.genes + 1)
     nudges[:, -3:] = 0
-    nudged, scores = density.parameters(point + nudges)
+    nudged, scores = density.parameters(point + nudges, wide)
     moved = slope * density.regression(nudged).expression(weights)
     effects = ((moved[:, 1:] - moved[:, :1]) / _NUDGE).unflatten(-1, by_gene)
     priors = (scores[:, 1:, :-1] - scores[:, :1, :-1]) / _NUDGE

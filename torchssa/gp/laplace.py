@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 import torch
 from torch import Tensor
 
-from torchssa.gp.noise import HALF_LOG_2PI, Stabiliser
+from torchssa.gp.noise import Stabiliser
 
 _STEPS = 4
 
@@ -32,12 +32,6 @@ class Regression:
     def expression(self, weights: Tensor) -> Tensor:
         return self.mean + _times(self.features, weights)
 
-    def energy(self, weights: Tensor, expression: Tensor) -> Tensor:
-        """Minus the log density of the readings and the weights, less the weights' constant."""
-        misfit = (self._warped - self.warp(expression)).square() / 2
-        each = misfit - self.warp.slope(self.readings).log() + HALF_LOG_2PI
-        return (each * self.present).sum(-1) + weights.square().sum(-1) / 2
-
     def linearised(self, around: Tensor) -> tuple[Tensor, Tensor]:
         """Slopes and targets such that target ~ N(slope * features @ w, 1) near `around`."""
         slope = self.warp.slope(around) * self.present
@@ -46,10 +40,7 @@ class Regression:
 
     def gaussian(self, around: Tensor, white: Tensor | None = None) -> "Gaussian":
         """The posterior linearised near `around`: its mean, or its draw for standard normals."""
-        slope, target = self.linearised(around)
-        design = slope[..., None] * self.features
-        white = design.new_zeros(design.shape[-1]) if white is None else white
-        return Gaussian(*_Draw.apply(design, target, white.expand_as(design[..., 0, :])))
+        return posterior(self.features, *self.linearised(around), white)
 
     def laplace(self) -> tuple[Tensor, Tensor]:
         """Minus the log marginal likelihood, and the fitted expression, by Gauss-Newton steps."""
@@ -67,7 +58,8 @@ class Regression:
                 pull = slope * torch.cholesky_solve(target[..., None], root)[..., 0]
                 weights = _times(self.features.mT, pull)
             fitted = self.expression(weights)
-        return self.energy(weights, fitted) + log_root, fitted
+        misfit = self.warp.misfit(self.readings, fitted, self.present)
+        return misfit + weights.square().sum(-1) / 2 + log_root, fitted
 
 
 class Gaussian(NamedTuple):
@@ -78,6 +70,12 @@ class Gaussian(NamedTuple):
     inverse_root: Tensor
 
 
+def posterior(features: Tensor, slope: Tensor, target: Tensor, white: Tensor | None) -> Gaussian:
+    """Of standard normal weights, given that target ~ N(slope * features @ weights, 1)."""
+    white = slope.new_zeros(features.shape[-1]) if white is None else white
+    return Gaussian(*_Draw.apply(features, slope, target, white))
+
+
 def factor(matrix: Tensor) -> tuple[Tensor, Tensor]:
     """The Cholesky factor and its log determinant, which is NaN where there is no factor: one bad
     point must not stop its batch."""
@@ -86,34 +84,39 @@ def factor(matrix: Tensor) -> tuple[Tensor, Tensor]:
 
 
 class _Draw(torch.autograd.Function):
-    """w = H⁻¹ Jᵀ r + L⁻ᵀ white, where H = L Lᵀ = I + Jᵀ J.
+    """w = H⁻¹ Jᵀ r + L⁻ᵀ white, where H = L Lᵀ = I + Jᵀ J and J = slope * features.
 
-    Fitting spends most of its time here, and autograd's own way back takes twice as long.
+    Fitting spends most of its time here, and autograd's own way back takes several times as long.
     """
 
     @staticmethod
-    def forward(ctx: Any, design: Tensor, target: Tensor, white: Tensor) -> tuple[Tensor, ...]:
+    def forward(
+        ctx: Any, features: Tensor, slope: Tensor, target: Tensor, white: Tensor
+    ) -> tuple[Tensor, ...]:
+        design = slope[..., None] * features
         eye = torch.eye(design.shape[-1], dtype=design.dtype, device=design.device)
         root, log_root = factor((design.mT @ design).add_(eye))
         inverse = torch.linalg.solve_triangular(root, eye, upper=False)
-        half = inverse @ (design.mT @ target[..., None])
-        ctx.save_for_backward(design, target, white, inverse, half)
+        half = inverse @ (target[..., None, :] @ design).mT
+        ctx.save_for_backward(features, slope, design, target, white, inverse, half)
         ctx.mark_non_differentiable(inverse)
         return (inverse.mT @ (half + white[..., None]))[..., 0], log_root, inverse
 
     @staticmethod
     @torch.autograd.function.once_differentiable
     def backward(ctx: Any, *upstream: Tensor) -> tuple[Tensor, ...]:
-        design, target, white, inverse, half = ctx.saved_tensors
+        features, slope, design, target, white, inverse, half = ctx.saved_tensors
         pull = inverse @ upstream[0][..., None]
         eye = torch.eye(design.shape[-1], dtype=design.dtype, device=design.device)
         lower = torch.ones_like(eye).tril() - eye / 2
         # Twice the gradient for H is L⁻ᵀ (inner + innerᵀ) L⁻¹.
         inner = (white[..., None] * pull.mT).mul_(-lower).addcmul_(half, pull.mT, value=-1)
         inner = (inner + inner.mT).addcmul_(upstream[1][..., None, None], eye)
-        whitened = design @ inverse.mT
-        for_design = (whitened @ inner).addcmul_(target[..., None], pull.mT) @ inverse
-        return for_design, (whitened @ pull)[..., 0], pull[..., 0]
+        solved = pull.mT @ inverse
+        for_design = (design @ (inverse.mT @ inner @ inverse)).addcmul_(target[..., None], solved)
+        for_slope = torch.linalg.vecdot(for_design, features)
+        for_target = (solved @ design.mT)[..., 0, :]
+        return for_design.mul_(slope[..., None]), for_slope, for_target, pull[..., 0]
 
 
 def _times(matrix: Tensor, vector: Tensor) -> Tensor:

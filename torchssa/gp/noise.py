@@ -30,6 +30,11 @@ class Stabiliser:
     def slope(self, y: Tensor) -> Tensor:
         return (self.additive**2 + (self.multiplicative * y) ** 2).rsqrt()
 
+    def misfit(self, y: Tensor, x: Tensor, present: Tensor) -> Tensor:
+        """Minus the log density of the readings that are `present`, along the last axis."""
+        each = (self(y) - self(x)).square() / 2 - self.slope(y).log() + HALF_LOG_2PI
+        return (each * present).sum(-1)
+
     def inverse(self, z: Tensor) -> Tensor:
         return torch.sinh(self.multiplicative * z) * self.additive / self.multiplicative
 

@@ -12,6 +12,8 @@ from torchssa.likelihoods.optimise import value_and_gradient
 
 #: Points [problems, chains, coordinates] -> minus their log density, and what to record of them.
 Energy = Callable[[Tensor], tuple[Tensor, Tensor]]
+#: Another move that keeps that density, to follow each trajectory: records -> new points.
+Move = Callable[[Tensor], Tensor]
 
 _ACCEPTANCE, _DURATION, _MOST_STEPS, _RECORDS = 0.8, 2.0, 24, 3
 
@@ -25,17 +27,27 @@ class _State(NamedTuple):
 
 class Chains:
     def __init__(
-        self, energy: Energy, points: Tensor, metric: Metric, generator: torch.Generator
+        self,
+        energy: Energy,
+        move: Move | None,
+        points: Tensor,
+        metric: Metric,
+        generator: torch.Generator,
     ) -> None:
-        self._energy, self.metric, self._generator = energy, metric, generator
+        self._energy, self._move, self.metric, self._generator = energy, move, metric, generator
         self._state = self._at(points)
         self._step = torch.full_like(points[:, :1, 0], 0.35)
 
-    def keep(self, problems: Tensor, energy: Energy) -> None:
-        """Go on with only these problems, whose energy is the one given."""
-        self._energy, self.metric = energy, self.metric[problems]
+    def keep(self, problems: Tensor, energy: Energy, move: Move | None) -> None:
+        """Go on with only these problems, whose energy and move are the ones given."""
+        self._energy, self._move, self.metric = energy, move, self.metric[problems]
         self._step = self._step[problems]
         self._state = _State(*(part[problems] for part in self._state))
+
+    def remap(self, energy: Energy, move: Move) -> None:
+        """Go on in other coordinates, into which `move` takes the records."""
+        self._energy, self._move = energy, move
+        self._state = self._at(move(self._state.record))
 
     def adapt(self, iterations: int) -> tuple[Tensor, Tensor]:
         """Tune the step size. Returns the later points and their gradients, to fit a metric to."""
@@ -90,6 +102,8 @@ class Chains:
         self._state = _State(
             *(_either(coin < chance, *pair) for pair in zip(state, start, strict=True))
         )
+        if self._move:
+            self._state = self._at(self._move(self._state.record))
         return chance, records
 
 
