@@ -48,7 +48,7 @@ def alone(kind, cells, repeats):
 def stream(cells=10_000_000):
     header("result", "cells", "seconds", "cells a second", "of in memory", "peak GB", "file GB")
     few, rates = min(cells, MOST_IN_MEMORY), []
-    cases = ("in memory", few, 3), ("out=", cells, 1), ("summarise", min(cells, 4 * few), 1)
+    cases = ("in memory", few, 3), ("out=", cells, 1), ("summarise", min(cells, 2 * few), 1)
     for kind, size, repeats in cases:
         with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
             seconds, written, peak = pool.submit(alone, kind, size, repeats).result()
@@ -70,7 +70,7 @@ def on_dask(workers, cells):
                 yield fastest(functools.partial(run, kind, cells, **options), repeats=1)[0][0]
 
 
-def dask(cells=1_000_000):
+def dask(cells=600_000):
     header("result", "species", "cells", "one worker, s", "two workers, s", "ratio")
     seconds = [list(on_dask(workers, cells)) for workers in (1, 2)]
     for (kind, record), one, two in zip(DASK_CASES, *seconds, strict=True):

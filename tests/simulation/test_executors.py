@@ -8,6 +8,7 @@ import threading
 from concurrent.futures import Executor, Future, ProcessPoolExecutor, ThreadPoolExecutor
 from multiprocessing import get_context
 
+import numpy as np
 import pytest
 import torch
 
@@ -16,6 +17,7 @@ from tests.large import VARIED, assert_same, varied
 from torchssa import cli
 from torchssa.model.expression import symbol
 from torchssa.simulation import executors, order, resources
+from torchssa.simulation.parts import narrowed
 from torchssa.simulation.population import PAGE, cell_values
 
 FAILING = {
@@ -89,6 +91,14 @@ def test_few_parts_are_in_flight(monkeypatch):
         assert pool.submitted <= taken + 4
         assert sum(values.nbytes for values in rows.values()) < 100_000 / 4 * 1.05
     assert taken > 20
+
+
+@pytest.mark.parametrize(
+    ("last", "size"), [(255, 1), (256, 2), (2**16, 4), (2**32 - 1, 4), (2**32, 8), (-1, 8)]
+)
+def test_narrowing_keeps_every_value(last, size):
+    values = np.append(np.arange(199_999) % 200, last).reshape(-1, 100)
+    assert np.array_equal(narrowed(values), values) and narrowed(values).itemsize == size
 
 
 def test_errors_name_the_cell_in_the_whole_cohort(engine):

@@ -19,7 +19,7 @@ from torchssa.simulation.parts import narrowed
 #: Of the zlib and deflate formats, RFC 1950 and 1951.
 _HEADER, _RAW, _ADLER, _MOST_STORED = b"\x78\x01", -15, 65521, 65535
 #: The most values in one chunk, and in one chunk of every variable together.
-_CHUNK, _CHUNKS = 2**17, 2**23
+_CHUNK, _CHUNKS = 2**18, 2**23
 
 
 def chunk_shape(shape: tuple[int, ...], variables: int) -> tuple[int, ...]:
@@ -73,10 +73,11 @@ def chunk_of(dataset: Any, start: int) -> np.ndarray:
 
 
 def _encoded(values: np.ndarray) -> bytes:
-    planes = np.empty((values.itemsize, values.size), np.uint8)
-    bits = values.reshape(-1).view(f"u{values.itemsize}")
-    for place, plane in enumerate(planes):
-        plane[:] = bits >> 8 * place if place else bits
+    planes = bits = values.reshape(-1).view(f"u{values.itemsize}")
+    if values.itemsize > 1:
+        planes = np.empty((values.itemsize, values.size), np.uint8)
+        for place, plane in enumerate(planes):
+            plane[:] = bits >> 8 * place if place else bits
     data, zeros = planes.reshape(-1).data, 8 * values.size - planes.size
     stream: list[bytes | memoryview] = [_HEADER]
     for start in range(0, len(data), _MOST_STORED):

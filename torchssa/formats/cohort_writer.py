@@ -56,6 +56,7 @@ class CohortWriter:
         for name, dataset in self._datasets.items():
             self._appenders[name].append(dataset, rows[name])
         self.done += count
+        self._file.hurry()
         if self._file.failed:
             self.close()
 

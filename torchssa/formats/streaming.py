@@ -20,7 +20,7 @@ from torchssa.simulation.executors import Workers
 from torchssa.simulation.order import Order
 
 #: Seconds between commits, and more for each recorded name, whose last chunk a commit rewrites.
-INTERVAL, INTERVAL_A_NAME = 2.0, 0.02
+INTERVAL, INTERVAL_A_NAME = 4.0, 0.02
 
 
 class Writer(Protocol):
@@ -96,7 +96,7 @@ def write_all(writer: Writer, parts: Generator[Any, None, None], names: int) -> 
     # Ctrl-C reaches only the main thread, so on another one it never cuts a step short.
     with closing(writer), ThreadPoolExecutor(1) as thread:
         interval = INTERVAL + INTERVAL_A_NAME * names
-        due = time.monotonic() + interval / 4
+        due = time.monotonic() + interval / 8
         try:
             with closing(parts):
                 for part in parts:

@@ -2,11 +2,13 @@
 
 import io
 import os
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
 #: After an error, larger writes are dropped: they are data, which HDF5 does not read back.
 _MOST_HELD = 2**20
+_MOST_CACHED = 2**27
 
 Patches = list[tuple[int, bytes]]
 
@@ -33,6 +35,12 @@ class Transaction(io.FileIO):
     @property
     def failed(self) -> bool:
         return self._error is not None
+
+    def hurry(self) -> None:
+        """Keep the disk busy between commits, and a large file from filling the system's cache."""
+        if hasattr(os, "posix_fadvise") and os.fstat(self.fileno()).st_size > _MOST_CACHED:
+            with suppress(OSError):
+                os.posix_fadvise(self.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)
 
     def write(self, data: Any, /) -> int:
         whole, start = memoryview(data).cast("B"), self.tell()

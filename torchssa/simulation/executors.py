@@ -166,10 +166,10 @@ class Workers:
         except Exception as error:
             if isinstance(error, Error) or not self._executor:
                 raise
+            cause = f"{type(error).__name__}: {str(error).strip():.300}".removesuffix(": ")
             raise SimulationError(
-                f"the executor failed ({type(error).__name__}: {str(error).strip():.300}). Check "
-                "that its workers are running, and have torchssa and enough memory. A run with "
-                "out= (--out) goes on from where it was when it is repeated."
+                f"the executor failed ({cause}). Check that its workers are running, and have "
+                "torchssa and enough memory. A run with out= (--out) resumes when it is repeated."
             ) from error
 
 

@@ -12,14 +12,28 @@ from torchssa.data.cohort import Cohort, sorted_out
 from torchssa.data.tally import tally_of
 from torchssa.simulation.order import Order, pieces
 
+_STRETCH = 2**16
+
 #: A cohort's `variables` for consecutive cells. Whole numbers may have any narrower type.
 Rows = dict[str, np.ndarray]
 
 
 def narrowed(values: np.ndarray) -> np.ndarray:
-    if values.dtype == np.int64 and (top := values.view(np.uint64).max()) < 2**32:
-        return values.astype(np.min_scalar_type(top))
-    return values.copy()
+    """A copy, in the narrowest type that holds it."""
+    if values.dtype != np.int64:
+        return values.copy()
+    flat, narrow = values.reshape(-1), np.empty(values.size, np.uint8)
+    # A stretch at a time, so that each is still in the cache when it is read again.
+    for start in range(0, len(flat), _STRETCH):
+        stretch = flat[start : start + _STRETCH]
+        bits = np.bitwise_or.reduce(stretch)
+        if not 0 <= bits < 2**32:
+            return values.copy()
+        if bits >= 256**narrow.itemsize:
+            narrow, before = np.empty(len(flat), np.min_scalar_type(bits)), narrow
+            narrow[:start] = before[:start]
+        narrow[start : start + _STRETCH] = stretch
+    return narrow.reshape(values.shape)
 
 
 def full_width(values: np.ndarray) -> np.dtype[Any]:
