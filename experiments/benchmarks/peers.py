@@ -5,6 +5,8 @@ A peer is a function of (model, times) that does all its loading and compiling, 
 """
 
 import math
+import time
+from contextlib import suppress
 
 import bngsim
 import gillespy2
@@ -14,23 +16,32 @@ import rebop
 import roadrunner
 
 from torchssa.model.evaluation import evaluate
-from torchssa.model.expression import number, substitute, symbol
+from torchssa.model.expression import number, substitute, symbol, symbols
 from torchssa.model.syntax import to_text
 
 
 def _law(model, reaction):
     """The propensity, with numbers in place of parameters."""
-    values = {symbol(name): number(value) for name, value in model.parameters.items()}
-    return to_text(substitute(reaction.propensity, values)).replace("**", "^")
+    return to_text(_numeric(model, reaction)).replace("**", "^")
+
+
+def _numeric(model, reaction):
+    named = [found for found in symbols(reaction.propensity) if found.value in model.parameters]
+    return substitute(reaction.propensity, {s: number(model.parameters[s.value]) for s in named})
 
 
 def _constant(model, reaction):
-    values = {symbol(name): np.float64(value) for name, value in model.parameters.items()}
-    return float(evaluate([reaction.constant], values)[0])
-
-
-def _deterministic_constant(model, reaction):
-    return _constant(model, reaction) / math.prod(map(math.factorial, reaction.reactants.values()))
+    """k, if the law is k * S * (S - 1) and the like in the reactants: peers are fastest on that."""
+    law = _numeric(model, reaction)
+    if {found.value for found in symbols(law)} != set(reaction.reactants):
+        return None
+    counts = {
+        name: np.array([23.0, 170.0, 4e3]) + j**2 for j, name in enumerate(reaction.reactants)
+    }
+    falling = [counts[name] - j for name, order in reaction.reactants.items() for j in range(order)]
+    found = evaluate([law], {symbol(name): own for name, own in counts.items()})[0]
+    ratios = np.ravel(found / math.prod(falling))
+    return float(ratios[0]) if np.allclose(ratios, ratios[0], 1e-12, 0) else None
 
 
 def _molecules(side):
@@ -63,13 +74,13 @@ def _sbml(model, powers):
                 reference.setSpecies(name)
                 reference.setStoichiometry(count)
         law = _law(model, reaction)
-        for name in model.species:
-            if name in law.replace("(", " ").split() and name not in reaction.reactants:
-                channel.createModifier().setSpecies(name)
-        if reaction.constant is not None and powers:
+        for found in symbols(reaction.propensity):
+            if found.value in model.species and found.value not in reaction.reactants:
+                channel.createModifier().setSpecies(found.value)
+        if powers and (value := _constant(model, reaction)) is not None:
             constant = sbml.createParameter()
             constant.setId(f"k{index}")
-            constant.setValue(_deterministic_constant(model, reaction))
+            constant.setValue(value)
             law = " * ".join([f"k{index}", *_molecules(reaction.reactants)])
         channel.createKineticLaw().setMath(libsbml.parseL3Formula(law))
     return libsbml.writeSBMLToString(document)
@@ -82,7 +93,7 @@ def bngsim_peer(model, times):
 
     def run(cells):
         results = simulator.run_replicates(cells, (0, times[-1]), len(times), seed=1, squeeze=True)
-        return np.asarray(results.species)[:, -1, order]
+        return np.reshape(results.species, (cells, len(times), -1))[:, -1, order]
 
     return run
 
@@ -90,10 +101,8 @@ def bngsim_peer(model, times):
 def _rebop(model):
     network = rebop.Gillespie()
     for reaction in model.reactions:
-        if reaction.constant is None:
-            rate = _law(model, reaction)
-        else:
-            rate = _deterministic_constant(model, reaction)
+        rate = _constant(model, reaction)
+        rate = _law(model, reaction) if rate is None else rate
         network.add_reaction(rate, _molecules(reaction.reactants), _molecules(reaction.products))
     return network
 
@@ -111,10 +120,21 @@ def rebop_peer(model, times):
 def rebop_core_peer(model, times):
     """rebop's compiled core, past the public `run`, which builds an xarray for every cell."""
     core = _rebop(model).gillespie
-    core.set_init(dict(model.species))
+    with suppress(UserWarning):  # raised, once it is done, for a species in no reaction
+        core.set_init(dict(model.species))
+
+    def trial(sparse):
+        began = time.perf_counter()
+        core.run(times[-1] / 50, 1, params={}, seed=0, sparse=sparse)
+        return time.perf_counter() - began
+
+    sparse = min((False, True), key=lambda sparse: min(trial(sparse) for _ in range(3)))
 
     def run(cells):
-        paths = [core.run(times[-1], len(times) - 1, params={}, seed=s)[1] for s in range(cells)]
+        steps = len(times) - 1
+        paths = [
+            core.run(times[-1], steps, params={}, seed=s, sparse=sparse)[1] for s in range(cells)
+        ]
         return np.array([[path[name][-1] for name in model.species] for path in paths])
 
     return run

@@ -30,6 +30,7 @@ class CpuEngine(Launcher):
         else:
             starts = block.starts.numpy()
         work = _aligned(self.program.rows.count * lanes).reshape(-1, lanes)
+        work[layout.HOME] = range(lanes)
         state, ints = np.zeros(layout.CELL_OF + lanes, np.int64), self.ints(block)
         state[[layout.FOCUS, layout.SWEEPS, layout.FAILED]] = (
             lanes,

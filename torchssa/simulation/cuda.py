@@ -50,10 +50,10 @@ def kernel_source(program: Program, traced: bool) -> str:
 
 
 @functools.cache
-def kernel_of(source: str, registers: int | None = None) -> Any:
+def kernel_of(source: str, registers: int | None = None, cached: bool = True) -> Any:
     name = f"torchssa_cuda_{cache.key(source, str(registers))}"
     file, text = f"{name}.py", source.encode()
-    on_disk = cache.read(file) == text or cache.write(file, text)
+    on_disk = cached and (cache.read(file) == text or cache.write(file, text))
     module = sys.modules[name] = types.ModuleType(name)
     # Our own printer wrote this, from row numbers alone.
     exec(compile(source, str(cache.directory() / file), "exec"), vars(module))
@@ -66,7 +66,11 @@ class CudaEngine(Launcher):
     def __init__(self, job: Job, program: Program) -> None:
         super().__init__(job, program)
         large = program.selector.in_registers and program.rows.count > _MOST_ROWS
-        self._kernel = kernel_of(kernel_source(program, job.traced), None if large else _REGISTERS)
+        self._recipe = kernel_source(program, job.traced), None if large else _REGISTERS
+        self._kernel = kernel_of(*self._recipe)
+        #: Scratch rows that are not in registers have to outlast a launch.
+        self._scratch = 0 if program.selector.in_registers else program.rows.count - program.kept
+        self.bytes_per_cell += 8 * self._scratch
         self.shared[layout.ACTION] = layout.BEGIN
 
     def run(self, block: Block) -> None:
@@ -76,6 +80,7 @@ class CudaEngine(Launcher):
         state = (
             upload(self.shared).repeat(cells, 1) if block.starts is None else block.starts.clone()
         )
+        state = torch.nn.functional.pad(state, (0, self._scratch)) if self._scratch else state
         for row, values in {} if lenient else self.own_rows(block, job.device).items():
             state[:, row] = values
         out = block.out.view(torch.int64)
@@ -117,6 +122,9 @@ class CudaEngine(Launcher):
                     self._kernel[blocks, _THREADS, stream](*arguments)
                 except (pickle.UnpicklingError, EOFError):
                     self._kernel.recompile()  # which forgets the damaged entry of the cache
+                    self._kernel[blocks, _THREADS, stream](*arguments)
+                except OSError:  # Numba could not write its cache
+                    self._kernel = kernel_of(*self._recipe, cached=False)
                     self._kernel[blocks, _THREADS, stream](*arguments)
 
             yield launch, [cuda.as_cuda_array(tensor, sync=False) for tensor in tensors]

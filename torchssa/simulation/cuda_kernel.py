@@ -43,7 +43,7 @@ def thread(kernel: Mapping[str, Any], kept: int, rows: int, recordable: int, tra
                 trace(work, 0, 1, recordable, ints, out)
             draw(work, 0, 1)
             exponentiate(work, 0, 1)
-            weigh(work, 0, reals, ints)
+            weigh(work, 1, reals, ints)
             halted = advance(work, 0, 1, thinned)
             fire(work, 0, reals, ints)
             steps -= 1

@@ -32,7 +32,8 @@ class GeneratedSelector:
         at_risk = {
             k: lost for k in range(len(self._laws)) if (lost := may_overdraw(self._dynamics, k))
         }
-        weigh, fire = Function("weigh", lanes), Function("fire", lanes)
+        weigh, fire = Function("weigh", lanes, "work, lanes, reals, ints"), Function("fire", lanes)
+        weigh.loop("i in range(lanes)")
         weigh.store(self._weigh({name for lost in at_risk.values() for name in lost}, lanes))
         fire.store(self._fire(list(at_risk)))
         return f"{weigh}\n\n{fire}"

@@ -55,8 +55,10 @@ def driver(n: int, traced: bool) -> Callable[..., int]:
         issued, active = block[at.ISSUED], block[at.ACTIVE]
         for sweep in range(block[at.SWEEPS]):
             while active < n and issued < ints[at.CELLS]:
+                home = work[at.HOME * n + active]
                 for row in range(rows):
                     work[row * n + active] = starts[issued * rows + row]
+                work[at.HOME * n + active] = home
                 seed_stream(work, active, n, ints, issued)
                 hook(model, at.SETTLE, work, 1 << active, reals, ints)
                 block[at.CELL_OF + active] = issued
@@ -105,8 +107,10 @@ def driver(n: int, traced: bool) -> Callable[..., int]:
                     finished ^= 1 << i
                     active -= 1
                     block[at.CELL_OF + i] = block[at.CELL_OF + active]
+                    home = work[at.HOME * n + i]
                     for row in range(rows):
                         work[row * n + i] = work[row * n + active]
+                    work[at.HOME * n + active] = home
         block[at.ISSUED] = issued
         block[at.ACTIVE] = active
         return 0
@@ -123,8 +127,7 @@ def entry(n: int, kernel: Mapping[str, Any]) -> Callable[..., int]:
         """`lanes` is a count for a sweep, which returns the mask of halted lanes, else a mask."""
         halted = 0
         if action == at.SWEEP:
-            for i in range(lanes):
-                weigh(work, i, reals, ints)
+            weigh(work, lanes, reals, ints)
             for i in range(lanes):
                 halted |= advance(work, i, n, thinned) << i
             for i in range(lanes):

@@ -31,9 +31,8 @@ class Launcher:
         self._ints[layout.SEED] = job.key
         self._ints[layout.MAX_EVENTS] = job.max_events
         self._ints[layout.ROWS] = program.kept
-        self._ints[layout.RECORDABLE] = max(
-            variables.index(v) + 1 for v in job.columns or variables
-        )
+        recorded = [place for place, column in enumerate(columns, 1) if column >= 0]
+        self._ints[layout.RECORDABLE] = max(recorded, default=len(variables))
         self._ints[layout.CURVES] = len(job.times) + 1
         self._ints[layout.TABLES] = len(self._ints) - len(program.tables)
 

@@ -7,6 +7,8 @@ overlap, and so vectorise; on CUDA they become registers.
 
 #: CPU lanes of the generated selector: one bit each in a 64-bit mask.
 LANES = 64
+#: Those of the table selector. One cell's step is a long chain of loads, and lanes overlap them.
+TABLE_LANES = 8
 
 # Rows of `work`. The model's variables follow from `VARIABLES`, then its constants, and last
 # the scratch rows that a step writes before it reads them.
@@ -29,6 +31,7 @@ DOUBT = 17  # 1 if the candidate lies above its lower bound or, while EXACT, its
 EXACT = 18  # 1 while the signals' values at LATER stand ready to judge a candidate
 VISITS = 19  # the windows opened, to catch a model that stalls
 ACTION = 20  # CUDA: what is due when the kernel resumes
+HOME = 20  # CPU: which of the table selector's trees is this lane's
 LOGGED = 21  # when paths are traced: the row of the log to write next
 VARIABLES = 22  # the first is `dynamics.FAULT`
 
@@ -59,9 +62,14 @@ UNFINISHED, FIRST_FAILED, OUTPUTS_SO_FAR = range(3)
 #: The length of one piece of a curve in `reals`: its knot and four coefficients.
 PIECE = 5
 
-# The table selector's header, at `ints[TABLES]`: sizes, rows, then offsets in `ints`.
-REACTIONS, GROUP_BITS, BOUNDS_ROW, SUMS_ROW, GAPS_OFFSET = range(5)
-LAWS, CHANGES, READERS, GROUPS, TABLE_HEADER = range(5, 10)
+# The table selector's header, at `ints[TABLES]`.
+REACTIONS, DEPTH, LAST_NODE = range(3)
+FLOORS, CEILINGS = range(3, 5)  # rows, counted from a count's own
+SEARCH_ROW, TREE_ROW, TREE_SIZE = range(5, 8)
+WEIGHTS, GAPS = range(8, 10)  # places, counted from a tree's start
+LEAVES, CHANGES, CHORES, READERS, NODES, TABLE_HEADER = range(10, 16)  # places in `ints`
+#: The slots of a node of its tree, and the changes of counts that it applies without a branch.
+FAN, BUNDLE = 8, 4
 #: Values of CHOSEN that have the table selector recompute every law, those that settling
 #: affects, or none.
 EVERYTHING, SETTLED, CAUGHT_UP = -3.0, -2.0, -1.0

@@ -12,6 +12,7 @@ from torchssa.model.algebra import factors
 from torchssa.model.expression import (
     TIME,
     Expr,
+    apply,
     as_condition,
     as_number,
     combine,
@@ -48,6 +49,7 @@ class Rows:
         self.constants: dict[Expr, Expr] = {}  # row -> expression of parameters
         self.held: dict[Expr, Expr] = {}  # expression -> row
         self.signals: dict[Expr, Signal] = {}
+        self.signal_at: dict[Expr, Signal] = {}  # by the row of its value
         self._constant_rows: dict[Expr, Expr] = {}
         self._kinds = dict.fromkeys(self.variables, _HELD) | {CLOCK: _HELD, TIME: _SMOOTH}
         self._kinds |= dict.fromkeys(dynamics.species, _COUNTED)
@@ -97,6 +99,7 @@ class Rows:
             if value not in self.signals:
                 self.signals[value] = Signal(self.add(), self.add(), self.add())
             found = self.signals[value].value
+            self.signal_at[found] = self.signals[value]
         elif kind:
             found = self.held[value] = self.held.get(value) or self.add()
         else:
@@ -106,12 +109,16 @@ class Rows:
 
     def law(self, propensity: Expr) -> Expr:
         """A propensity in terms of rows, with all its species-free factors gathered into one."""
+        return apply("mul", *self.law_parts(propensity))
+
+    def law_parts(self, propensity: Expr) -> tuple[Expr, Expr]:
+        """That one factor, and the rest."""
         coefficient, rest = self._gather(self._quicken(propensity))
         # A row of its own even for a plain number, so that another rate is the same kernel.
         first = (
             self.for_step(coefficient) if self._kind(coefficient) else self.constant(coefficient)
         )
-        return first * self.for_step(rest)
+        return first, self.for_step(rest)
 
     def _gather(self, expr: Expr) -> tuple[Expr, Expr]:
         above, below = factors(expr)

@@ -1,16 +1,12 @@
 """Running blocks on worker threads, while the caller's thread shows progress and hears Ctrl-C."""
 
-import functools
-import os
 import threading
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator
 from concurrent.futures import FIRST_EXCEPTION, CancelledError, ThreadPoolExecutor, wait
 from contextlib import ExitStack
-from typing import Any
 
 import torch
 
-from torchssa.simulation import resources
 from torchssa.simulation.job import Block, Engine, Job, Sink
 from torchssa.simulation.progress import progress_bar
 
@@ -74,16 +70,3 @@ def run(
                 show(sum(finished) + sum(block.done for block in list(running.values())))
         finally:
             job.stop.set()
-
-
-def in_threads(tasks: Sequence[Callable[[], Any]]) -> list[Any]:
-    """Short tasks that release the GIL, on threads that are kept between calls."""
-    if len(tasks) == 1:
-        return [tasks[0]()]
-    return list(_pool(os.getpid()).map(lambda task: task(), tasks))
-
-
-@functools.cache
-def _pool(_: int) -> ThreadPoolExecutor:
-    """One for each process: threads do not survive a fork."""
-    return ThreadPoolExecutor(resources.cores())

@@ -46,9 +46,15 @@ class Function:
         self._lanes = lanes
         self._lines = ["@inline", f"def {name}({arguments}):"]
         self._names: dict[Expr, str] = {}
+        self._indent = "    "
 
     def line(self, text: str) -> None:
-        self._lines.append(f"    {text}")
+        self._lines.append(self._indent + text)
+
+    def loop(self, over: str) -> None:
+        """What follows is the body of this loop."""
+        self.line(f"for {over}:")
+        self._indent += "    "
 
     def _let(self, expr: Expr, text: str) -> None:
         self._names[expr] = f"v{len(self._lines) - 2}"
@@ -64,7 +70,7 @@ class Function:
             elif expr.op == "row":
                 self._let(expr, self._place(expr))
             elif expr.op == "operand":
-                self._let(expr, f"work[ints[operands + {expr.value}]]")
+                self._let(expr, f"work[ints[operands + {expr.value}] * {self._lanes} + i]")
             elif expr.op == "pow" and is_small_power(expr.args[1]):
                 self._let(expr, _power(self._names[expr.args[0]], int(expr.args[1].value)))
             else:

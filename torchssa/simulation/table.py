@@ -1,141 +1,122 @@
-"""The table-driven selector: a dependency graph, and reactions in groups with their sums.
+"""The table-driven selector: a dependency graph, and a tree of sums, for `table_step.py`.
 
-Laws of the same form share one generated function, which finds its operands through the tables.
-What is compiled thus depends on the forms in a network, and not on its size.
+What is compiled depends on the forms of a network's laws, and not on its size.
 """
 
 import itertools
-from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 import numpy as np
 
-from torchssa.model.expression import (
-    FALSE,
-    TRUE,
-    Expr,
-    fold,
-    node,
-    number,
-    rebuild,
-    symbol,
-    walk,
-    where,
-)
+from torchssa.model.expression import FALSE, TRUE, number, where
 from torchssa.simulation import layout
+from torchssa.simulation.dependencies import Dependencies
 from torchssa.simulation.dynamics import Dynamics
-from torchssa.simulation.rows import Rows, Signal, row
+from torchssa.simulation.forms import Forms, Law
+from torchssa.simulation.layout import BUNDLE, FAN, VARIABLES
+from torchssa.simulation.rows import Rows, row
 from torchssa.simulation.source import Function
-from torchssa.simulation.thinning import bounded, objection, watched
+from torchssa.simulation.thinning import objection, watched
 
 
 class TableSelector:
-    cpu_lanes = 1
+    """Species are numbered from 1 here, so that number 0 is a row that no reaction changes."""
+
+    cpu_lanes = layout.TABLE_LANES
     in_registers = False
 
     def __init__(self, dynamics: Dynamics, rows: Rows) -> None:
         self._dynamics, self._rows = dynamics, rows
-        laws = [rows.law(propensity) for propensity in dynamics.propensities]
+        self._forms = Forms(rows, {rows.of[species] for species in dynamics.species})
+        self._laws = [self._forms.law(propensity) for propensity in dynamics.propensities]
         self._unsettled = rows.for_step(dynamics.unsettled)
-        self._forms: dict[tuple[Expr, tuple[Signal, ...]], int] = {}
-        signals = {signal.value: signal for signal in rows.signals.values()}
-        self._laws = [self._as_form(law, signals) for law in laws]
 
-        self._group_bits = max(2, (len(laws).bit_length() + 1) // 2)
-        groups = (len(laws) >> self._group_bits) + 1
-        self._bounds_row = rows.add(groups << self._group_bits).value
-        self._sums_row = rows.add(groups).value
-        self._gaps_offset = rows.count - self._bounds_row
-        if dynamics.thinned:
-            rows.add(self._gaps_offset)
+        depth, self._first_leaf = 1, 0
+        while FAN**depth < len(self._laws):
+            depth, self._first_leaf = depth + 1, self._first_leaf + FAN**depth
+        self._slots = self._first_leaf + FAN * max(1, -(-len(self._laws) // FAN))
+        self._header = {
+            layout.REACTIONS: len(self._laws),
+            layout.DEPTH: depth,
+            layout.LAST_NODE: self._slots // FAN - 1,
+            layout.FLOORS: rows.add(1 + len(dynamics.species)).value - VARIABLES,
+            layout.CEILINGS: rows.add(1 + len(dynamics.species)).value - VARIABLES,
+            layout.WEIGHTS: self._slots + FAN,
+            layout.GAPS: 2 * (self._slots + FAN),
+            layout.TREE_SIZE: (2 + dynamics.thinned) * (self._slots + FAN),
+        }
         chosen = row(layout.CHOSEN)
         rows.constants[chosen] = number(layout.EVERYTHING)
         self.on_settle = {chosen: where(chosen < layout.SETTLED, chosen, layout.SETTLED)}
 
-    def _as_form(self, law: Expr, signals: dict[Expr, Signal]) -> list[int]:
-        """The index of the law's form, followed by the rows of its operands."""
-        operands: list[int] = []
-
-        def operand(of: Expr) -> Expr:
-            operands.append(of.value)
-            return node("operand", value=len(operands) - 1)
-
-        replaced, own_signals = {}, []
-        for part in walk([law]):
-            if part in signals:
-                own_signals.append(Signal(*map(operand, signals[part])))
-                replaced[part] = own_signals[-1].value
-            elif part.op == "row":
-                replaced[part] = operand(part)
-        form = fold([law], rebuild, replaced)[0], tuple(own_signals)
-        return [self._forms.setdefault(form, len(self._forms)), *operands]
-
     def add_scratch(self) -> None:
-        pass
+        """A tree follows from the kept rows, so a cell starts without one."""
+        self._header[layout.SEARCH_ROW] = self._rows.add(2).value
+        self._header[layout.TREE_ROW] = self._rows.add(self._header[layout.TREE_SIZE]).value
 
     def tables(self, offset: int) -> np.ndarray:
         """The selector's part of `ints`, which will start at `offset`."""
-        dynamics, rows = self._dynamics, self._rows
-        readers_of = defaultdict(list)
-        for index, (_, *operands) in enumerate(self._laws):
-            for operand in operands:
-                readers_of[operand].append(index)
-        settled = [rows.of[variable] for variable in dynamics.settle]
-        settled += [*rows.held.values(), *(signal.low for signal in rows.signals.values())]
-        # Two lists come before the species' own: for EVERYTHING and for SETTLED.
-        readers = [
-            list(range(len(self._laws))),
-            sorted({index for written in settled for index in readers_of[written.value]}),
-            *(readers_of[rows.of[species].value] for species in dynamics.species),
-        ]
-        first = layout.VARIABLES + 1
-        changes = [[0, 0], [1, 0], []] + [
-            [
-                entry
-                for name, count in reaction.change.items()
-                for entry in (rows.of[symbol(name)].value - first + 2, count)
-            ]
-            for reaction in dynamics.model.reactions
-        ]
-        groups = [sorted({index >> self._group_bits for index in some}) for some in readers]
+        laws, count, changes = self._laws, len(self._laws), self._changes()
+        packed = [self._header.get(field, 0) for field in range(layout.TABLE_HEADER)]
 
-        packed = [0] * layout.TABLE_HEADER
-        packed[layout.REACTIONS] = len(self._laws)
-        packed[layout.GROUP_BITS] = self._group_bits
-        packed[layout.BOUNDS_ROW] = self._bounds_row
-        packed[layout.SUMS_ROW] = self._sums_row
-        packed[layout.GAPS_OFFSET] = self._gaps_offset
-        for field, lists in (
-            (layout.LAWS, self._laws),
-            (layout.CHANGES, changes),
-            (layout.READERS, readers),
-            (layout.GROUPS, groups),
-        ):
-            packed[field] = offset + len(packed)
-            packed += _ragged(lists, offset + len(packed))
+        def pack(lists: Sequence[list[int]]) -> int:
+            """Add where each list starts and the last one ends, and then their entries."""
+            first = offset + len(packed)
+            packed.extend(itertools.accumulate(map(len, lists), initial=first + len(lists) + 1))
+            packed.extend(itertools.chain.from_iterable(lists))
+            return first
+
+        def entries(some: Sequence[Law]) -> list[int]:
+            first = pack([[law.form, *law.operands] for law in some]) - offset
+            return packed[first : first + len(some)]
+
+        graph = Dependencies(laws, changes, self._header[layout.CEILINGS])
+        exact, weighed = entries([*laws, self._forms.nothing]), entries(graph.weighed)
+        slot_of = dict(zip(graph.order, itertools.count(self._first_leaf)))
+        packed[layout.LEAVES] = offset + len(packed) - 2 * self._first_leaf
+        for index in graph.order + [count] * (self._slots - self._first_leaf - count):
+            packed += exact[index], index
+
+        # A list begins with whether its firing always calls for weighing. The last is a refusal's.
+        packed[layout.CHANGES] = pack([
+            [graph.always_due(change), *itertools.chain(*change.items()), *[0, 0] * padding]
+            for change in [*changes, {}]
+            for padding in [-len(change) % BUNDLE if change else BUNDLE]
+        ])  # fmt: skip
+
+        rows, species = self._rows, range(1, 1 + len(self._dynamics.species))
+        assigned = [rows.of[variable].value for variable in self._dynamics.settle]
+        settled = [r.value for r in (*rows.held.values(), *(s.low for s in rows.signals.values()))]
+        settled += [r for r in assigned if r - VARIABLES not in species]
+        chores = [
+            graph.everything(species),
+            graph.chores([r - VARIABLES for r in assigned if r - VARIABLES in species], settled),
+            [],
+            *map(graph.chores, [*changes, ()]),
+        ]
+        packed[layout.CHORES] = pack(chores) - int(layout.EVERYTHING)
+        packed[layout.READERS] = pack(
+            [[entry for j in some for entry in (weighed[j], slot_of[j])] for some in graph.lists]
+        )
+        packed[layout.NODES] = pack([_nodes_above({slot_of[j] for j in s}) for s in graph.lists])
         return np.array(packed, np.int64)
 
+    def _changes(self) -> list[dict[int, int]]:
+        model = self._dynamics.model
+        numbers = {name: number for number, name in enumerate(model.species, 1)}
+        return [{numbers[n]: by for n, by in r.change.items()} for r in model.reactions]
+
     def source(self, lanes: int) -> str:
-        parts = []
-        for index, (law, signals) in enumerate(self._forms):
-            form = Function(f"form{index}", 1, "work, i, ints, operands")
-            form.line(f"return {form.values(bounded(law, signals))}")
-            parts.append(form)
-
-        dispatch = Function("law", 1, "work, ints, entry")
-        for index in range(len(parts)):
-            dispatch.line(f"if ints[entry] == {index}:")
-            dispatch.line(f"    return form{index}(work, 0, ints, entry + 1)")
-        dispatch.line("return 0.0, 0.0, 0.0")
-
-        watch = Function("watch", 1, "work, i")
+        watch = Function("watch", lanes, "work, i")
         unsettled, undecided = watched(self._unsettled, self._rows.signals.values())
         watch.line(f"return {watch.values([objection(FALSE, unsettled, TRUE), undecided])}")
-        step = "weigh, fire = table_phases(law, watch, THINNED)\n"
-        return "\n\n".join(map(str, [*parts, dispatch, watch, step]))
+        step = f"weigh, fire = table_phases(law, watch, THINNED, {lanes})\n"
+        return "\n\n".join(map(str, [self._forms.source(lanes), watch, step]))
 
 
-def _ragged(lists: Sequence[list[int]], offset: int) -> list[int]:
-    """Where each list starts and the last one ends, followed by their entries."""
-    starts = itertools.accumulate(map(len, lists), initial=offset + len(lists) + 1)
-    return [*starts, *itertools.chain.from_iterable(lists)]
+def _nodes_above(slots: Iterable[int]) -> list[int]:
+    """Children before their parents."""
+    found: list[int] = []
+    while nodes := sorted({slot // FAN for slot in slots}):
+        found, slots = found + nodes, [node - 1 for node in nodes if node]
+    return found

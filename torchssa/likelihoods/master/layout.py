@@ -9,8 +9,8 @@ LANES, STAGES = 4, 5
 
 # Sizes. A channel's rate is its constant times its signal, and signal 0 is always 1.
 (
-    BACKWARD, STATES, BELOW, ABOVE, MOVES, EXITS, CHANNELS, SIGNALS, SWITCHES, STOPS, OUTPUTS,
-    ROWS, SPECIES, CAPACITY, STEPS,
+    BACKWARD, STATES, BELOW, ABOVE, MOVES, EXITS, CHANNELS, SIGNALS, SWITCHES, OUTPUTS, ROWS,
+    SPECIES, CAPACITY, STEPS,
     # Only this many of the first states are worked on, until probability comes near their end.
     ACTIVE,
     # Addresses of what all lanes share. A move is (source, target, channel), with a target of
@@ -23,7 +23,7 @@ LANES, STAGES = 4, 5
     # Of working memory.
     BANDS, SLOPES, STAGE_VALUES, RATES, DRIVES, SPARE,
     FIELDS,
-) = range(41)  # fmt: skip
+) = range(40)  # fmt: skip
 
 # A lane's control record. Its first six fields are also the log of a step.
 (

@@ -12,7 +12,7 @@ from torch import Tensor
 from torchssa.likelihoods.master import layout as at
 from torchssa.likelihoods.master.signals import Signals
 from torchssa.simulation import native
-from torchssa.simulation.schedule import in_threads
+from torchssa.simulation.threads import in_threads
 
 
 @dataclass(frozen=True)
@@ -127,7 +127,7 @@ class _Group:
         self._job[at.STATES : at.CAPACITY] = (
             system.states, *system.band, len(system.moves), (system.moves[:, 1] < 0).sum(),
             len(system.signal_of), len(signals.formulas), signals.switches,
-            len(shared[at.STOP_TIMES]), outputs, rows.shape[1], system.species,
+            outputs, rows.shape[1], system.species,
         )  # fmt: skip
         self._arrays = shared | {
             at.MOVE_TABLE: system.moves,
