@@ -61,6 +61,7 @@ def test_species_that_look_like_a_time_or_like_cells(file):
     assert list(ts.read_traces(file("time,T,S1,S2|0,1,2,3")).columns) == ["T", "S1", "S2"]
 
 
+@pytest.mark.filterwarnings("ignore:The table.s first row")
 def test_wide_snapshots(file):
     path = file("r1_0min,r1_5min,r2_5min,NaNmin|1,2,3,NaN|4,,5,NaN|NaN,,6,NaN")
     data = ts.read_snapshots(path, wide="M", time_scale=60)
@@ -129,6 +130,7 @@ def test_cells_and_repeats(file):
     assert ts.read_traces(path, cell="dose", columns="y").cells == 2
 
 
+@pytest.mark.filterwarnings("ignore:The table.s first row")
 @pytest.mark.parametrize("read", READERS)
 def test_saving(read, file, tmp_path):
     wide = "replicate,0,1|1,2,|2,3,4" if read is ts.read_snapshots else "time,a,b|0,1,|2,3,4"
@@ -178,3 +180,14 @@ def test_venus_and_lotka_volterra(data):
     assert len(ts.read_traces(data / "gal1_venus_dpp/gev_input.csv", time="start_s")) == 250
     series = ts.read_traces(data / "lotka_volterra_smfsb/LVnoise10.csv")
     assert (series.cells, len(series), list(series.columns)) == (1, 16, ["prey", "predator"])
+
+
+@pytest.mark.parametrize(
+    ("header", "doubtful"), [("2,9,21", True), ("0,60,120", False), ("2min,9min,21min", False)]
+)
+def test_bare_times_that_could_be_a_row_of_measurements(file, recwarn, header, doubtful):
+    counts = np.random.default_rng(0).poisson([3, 10, 20], (200, 3))
+    rows = [",".join(map(str, row)) for row in counts]
+    data = ts.read_snapshots(file("|".join([header, *rows])), wide="M")
+    assert len(data) == 600
+    assert ["could as well be measurements" in str(w.message) for w in recwarn] == [True] * doubtful

@@ -9,9 +9,9 @@ import pandas as pd
 import pytest
 
 import torchssa as ts
-from torchssa.formats import files, grids
+from torchssa.formats import delimited, files
 from torchssa.formats.samples import parse_sample
-from torchssa.formats.tables import read_table
+from torchssa.formats.sources import read_table
 from torchssa.formats.writing import write_table
 
 
@@ -137,7 +137,7 @@ def test_a_few_wide_rows_cannot_blow_up_a_long_table(read):
     with pytest.raises(ts.DataError, match="limit of 50,000,000 cells"):
         read("time,x" + "," * 5000 + "y\n" + "0,1\n" * 20_000)
     with pytest.raises(ts.DataError, match="a line is longer"):
-        read("," * (grids.MAX_LINE + 1))
+        read("," * (delimited.MAX_LINE + 1))
 
 
 def test_sheets(workbook):
@@ -208,3 +208,23 @@ def test_written_text_is_never_a_formula(tmp_path, name, separator):
     assert frame["kind"].iloc[0] == "-"
     with pytest.raises(ts.DataError, match="must end in"):
         write_table(frame, tmp_path / "t.xlsx")
+
+
+@pytest.mark.parametrize(
+    "odd",
+    ["", "NA", "NAN", "inf", "True", "007", "1.250", '"1,5"', "1e", " 4 ", "nd", "9" * 20, "x"],
+)
+def test_numbers_that_pandas_converts_read_as_their_text_would(read, monkeypatch, odd):
+    def outcomes():
+        table = read(f"time,x,y\n0,1,0.30000000000000004\n1,2,1e-7\n2,3,2.5\n3,{odd},{odd}\n")
+        yield columns(table)
+        for column, missing in ((1, False), (1, True), (2, False), (2, True)):
+            try:
+                yield table.numbers(column, missing)
+            except ts.DataError as error:
+                yield str(error)
+
+    quickly = list(outcomes())
+    assert read("time,x\n0,1\n").written
+    monkeypatch.setattr(delimited, "_regular", lambda *_: None)
+    np.testing.assert_equal(quickly, list(outcomes()))

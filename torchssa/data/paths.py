@@ -74,6 +74,24 @@ class Paths:
         columns = {name: values for name, values in self.columns.items() if name not in hidden}
         return dataclasses.replace(self, columns=columns).jumps_only()
 
+    def part(self, cells: slice) -> Paths:
+        """The paths of a run of neighbouring cells."""
+        first, end, _ = cells.indices(self.cells)
+        offsets = self.offsets[first : end + 1]
+        rows = slice(int(offsets[0]), int(offsets[-1]))
+        columns, conditions, extrinsic = (
+            {name: values[own] for name, values in named.items()}
+            for named, own in (
+                (self.columns, rows),
+                (self.conditions, cells),
+                (self.extrinsic, cells),
+            )
+        )
+        return Paths(
+            self.times[rows], columns, offsets - offsets[0], self.t_end, self.labels[cells],
+            conditions, extrinsic,
+        )  # fmt: skip
+
     def jumps_only(self) -> Paths:
         """The same paths without the rows in which nothing changed."""
         keep = torch.zeros_like(self.times, dtype=torch.bool)

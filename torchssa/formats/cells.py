@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterable
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -56,6 +57,15 @@ def text_of(value: object) -> str:
     if isinstance(value, float):
         return str(value).removesuffix(".0")
     return "" if value is None else str(value).strip()
+
+
+def texts_of(series: Any) -> np.ndarray:
+    """The same for a whole column, with "" for a missing value."""
+    try:
+        codes, values = pd.factorize(series)
+    except TypeError:  # lists and the like, in a column of annotations
+        codes, values = pd.factorize(series.map(str))
+    return np.asarray(np.array([*map(text_of, values.to_numpy()), ""], object)[codes])
 
 
 def replicate_labels(texts: np.ndarray) -> np.ndarray:

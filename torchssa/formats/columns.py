@@ -60,6 +60,13 @@ def by_name(pairs: Iterable[tuple[str, int]]) -> dict[str, int]:
     return columns
 
 
+def by_cell_and_time(cell: np.ndarray, times: np.ndarray) -> np.ndarray:
+    """The rows in that order, with ties as they stand. Most tables have their times in order."""
+    order = cell.argsort(kind="stable")
+    late = (np.diff(times[order]) < 0) & (np.diff(cell[order]) == 0)
+    return np.lexsort((times, cell)) if late.any() else order
+
+
 def is_label(table: Table, column: int) -> bool:
     """Whether it is text with no numbers, or mostly words. Any other column must be numbers."""
     texts = table.columns[column]

@@ -11,7 +11,7 @@ import torch
 from torchssa.data.expression import Expression
 from torchssa.formats.arrangement import Readings
 from torchssa.formats.readings import Columns, read_readings
-from torchssa.formats.tables import Source, name_of, positive
+from torchssa.formats.sources import Source, name_of, positive
 from torchssa.model.errors import DataError, within
 
 

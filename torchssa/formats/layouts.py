@@ -16,9 +16,10 @@ from torchssa.formats.columns import (
     chosen_columns,
     replicate_columns,
 )
-from torchssa.formats.grids import Headers
+from torchssa.formats.headers import Headers
 from torchssa.formats.samples import header_samples
-from torchssa.formats.tables import TIME_NAMES, Source, Table, read_table
+from torchssa.formats.sources import Source, read_table
+from torchssa.formats.tables import TIME_NAMES, Table
 from torchssa.formats.wide import Stack
 from torchssa.model.errors import DataError
 
@@ -129,18 +130,19 @@ def _by_time(table: Table, request: Request, name: str) -> Layout:
             "with wide=, the headers give the times, as '0min', '10min', and there is no time "
             f"column. Leave out {'time or ' * bool(spread)}wide. {wide.BY_CELL}."
         )
-    rest = [j for j in named if j not in spread and _is_filled(table, j)]
+    timed = set(spread)
+    rest = [j for j in named if j not in timed and _is_filled(table, j)]
     if found := table.time_columns(rest):
         raise DataError(f"it has a column of times, {table.listed(found)}. {wide.BY_CELL}.")
     if request.columns is None:
         wide.refuse_unread_times(table, rest)
     kept = _kept(table, rest, request.columns)
-    columns = by_name((own, j) for own, j in kept if j not in spread)
-    spread = [j for _, j in kept if j in spread] or spread
+    columns = by_name((own, j) for own, j in kept if j not in timed)
+    spread = [j for _, j in kept if j in timed] or spread
     stack = wide.stack(table, spread)
     times, _, replicates = header_samples(stack.headers)
     if request.columns is None:
-        wide.refuse_headless(stack.headers, times)
+        wide.check_headed(stack, times)
     for position in np.flatnonzero(times < 0)[:1]:
         raise DataError(f"the header {stack.headers[position]!r} {_NEGATIVE}")
     if replicates is not None:

@@ -10,9 +10,9 @@ import torch
 from torchssa.data.measurements import Snapshots, Traces
 from torchssa.data.origin import Origin
 from torchssa.formats.cells import replicate_labels
-from torchssa.formats.columns import Choice, is_label, measured
+from torchssa.formats.columns import Choice, by_cell_and_time, is_label, measured
 from torchssa.formats.layouts import Layout, Request, read_layout
-from torchssa.formats.tables import Source, name_of, positive
+from torchssa.formats.sources import Source, name_of, positive
 from torchssa.model.errors import DataError, within
 
 
@@ -68,7 +68,7 @@ def read_traces(
         layout = read_layout(source, Request(True, time, cell, columns, where, wide, sheet))
         fields = _fields(layout, name_of(source), time_scale)
         index, names = _cells(layout, fields["labels"].get("replicate"))
-        order = np.lexsort((layout.times, index))
+        order = by_cell_and_time(index, layout.times)
         _refuse_repeats(layout, index, names, order)
     ordered = Snapshots(**fields).take(order)
     return Traces(**vars(ordered), cell_names=names, cell=torch.from_numpy(index[order]))

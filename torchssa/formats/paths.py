@@ -10,8 +10,16 @@ import pandas as pd
 import torch
 
 from torchssa.data.paths import Paths
-from torchssa.formats.columns import Choice, by_name, cell_column, chosen_columns, replicate_columns
-from torchssa.formats.tables import TIME_NAMES, Source, Table, name_of, positive, read_table
+from torchssa.formats.columns import (
+    Choice,
+    by_cell_and_time,
+    by_name,
+    cell_column,
+    chosen_columns,
+    replicate_columns,
+)
+from torchssa.formats.sources import Source, name_of, positive, read_table
+from torchssa.formats.tables import TIME_NAMES, Table
 from torchssa.model.errors import DataError, within
 
 
@@ -75,7 +83,8 @@ def _assemble(
     index, names = pd.factorize(labels)
     # Rows of one instant keep their order, which is reversed in a table that runs backwards.
     backwards = len(times) > 1 and (np.diff(times)[np.diff(index) == 0] <= 0).all() and times[0] > 0
-    order = np.lexsort((np.arange(len(times)) * (-1 if backwards else 1), times, index))
+    order = np.arange(len(times))[:: -1 if backwards else 1]
+    order = order[by_cell_and_time(index[order], times[order])]
     index, times = index[order], times[order]
     offsets = np.searchsorted(index, np.arange(len(names) + 1))
 

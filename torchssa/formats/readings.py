@@ -12,7 +12,8 @@ import pandas as pd
 from torchssa.formats.arrangement import GENE_NAMES, Entries, Readings, arrange
 from torchssa.formats.cells import is_number, plain
 from torchssa.formats.samples import Sample, header_samples, parse_sample
-from torchssa.formats.tables import TIME_NAMES, Source, Table, read_table
+from torchssa.formats.sources import Source, read_table
+from torchssa.formats.tables import TIME_NAMES, Table
 from torchssa.model.errors import DataError
 
 _VALUE_NAMES = ("value", "values", "expression", "expr", "level", "signal", "intensity")

@@ -5,7 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from torchssa.formats.tables import TIME_NAMES, Table, read_table
+from torchssa.formats.sources import read_table
+from torchssa.formats.tables import TIME_NAMES, Table
 from torchssa.model import checks, inputs
 from torchssa.model.errors import DataError, ModelError, within
 

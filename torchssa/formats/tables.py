@@ -1,45 +1,39 @@
-"""The one reader of tables: text as people save it, workbooks and DataFrames."""
+"""`Table`: named columns, read as labels, numbers or times, with errors that name the cell."""
 
-import os
-import re
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
-from pathlib import Path
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from torchssa.data.measurements import choices
-from torchssa.formats import cells, grids, workbooks
-from torchssa.formats.files import read_text
+from torchssa.formats import cells
+from torchssa.formats.grids import Written
 from torchssa.formats.samples import common_times, parse_sample
-from torchssa.model import checks
-from torchssa.model.errors import DataError, ModelError, unknown
+from torchssa.model.errors import DataError, unknown
 
 TIME_NAMES = ("time", "times", "t")
-
-Source: TypeAlias = "str | os.PathLike[str] | pd.DataFrame"
-
-_OTHER_FORMATS = (".xls", ".xlsb", ".ods", ".zip", ".bz2", ".xz")
 
 
 @dataclass(frozen=True, eq=False)
 class Table:
-    """Columns stay text until asked for as numbers, so a label is never altered.
+    """Every cell can be had as it was written, so a label is never altered.
 
     Attributes:
         header: Each column's name, "" where it has none.
-        columns: Each [rows]: text, or the numbers that a DataFrame held.
+        columns: Each [rows]: text, or numbers with NaN for a missing one.
         lines: Where each row stands in its source, from 1.
         separator: "" for a workbook or DataFrame.
+        written: The text behind those numbers, unless a DataFrame held them.
     """
 
     header: list[str]
     columns: list[np.ndarray]
     lines: np.ndarray
     separator: str = ""
+    written: Written | None = None
 
     def __len__(self) -> int:
         return len(self.lines)
@@ -55,9 +49,15 @@ class Table:
 
     def called(self, name: object) -> list[int]:
         text = cells.text_of(name)
-        return [j for j, own in enumerate(self.header) if own == text] or [
-            j for j, own in enumerate(self.header) if own.casefold() == text.casefold()
-        ]
+        alike = self._by_name.get(text.casefold(), [])
+        return [j for j in alike if self.header[j] == text] or alike
+
+    @cached_property
+    def _by_name(self) -> dict[str, list[int]]:
+        found: dict[str, list[int]] = {}
+        for j, own in enumerate(self.header):
+            found.setdefault(own.casefold(), []).append(j)
+        return found
 
     def others(self, taken: Iterable[int | None]) -> list[int]:
         """The columns that have a name and are not among `taken`."""
@@ -101,7 +101,7 @@ class Table:
         """Stop at the first `faulty` row, if any. `{}` in `problem` stands for the cell."""
         for row in np.flatnonzero(faulty)[:1]:
             name = repr(self.header[column]) if self.header[column] else column + 1
-            text = f"{cells.text_of(self.columns[column][row])!r:.40}"
+            text = f"{self.texts(column)[row]!r:.40}"
             raise DataError(f"{self.place(row)}, column {name}: {problem.replace('{}', text)}")
 
     def where(self, filters: Mapping[str, Any] | None) -> "Table":
@@ -151,7 +151,9 @@ class Table:
         values = self.columns[column]
         if values.dtype == object:
             return values
-        return _texts(pd.Series(values))
+        if self.written:
+            return self.written(column, self.lines)
+        return cells.texts_of(pd.Series(values))
 
     def labels(self, column: int) -> np.ndarray:
         """The same, where no cell may be empty."""
@@ -168,7 +170,7 @@ class Table:
     def numbers(self, column: int, missing: bool = False) -> np.ndarray:
         """Finite numbers; with `missing`, also NaN for empty cells, NA and the like."""
         values = self.columns[column]
-        if values.dtype == object:
+        if values.dtype == object or (self.written and not missing and np.isnan(values).any()):
             numbers = self._converted(column, missing)
         else:
             numbers = values.astype(np.float64)
@@ -189,7 +191,7 @@ class Table:
         return self.numbers(column), None
 
     def _converted(self, column: int, missing: bool) -> np.ndarray:
-        texts = self.columns[column]
+        texts = self.texts(column)
         numbers = cells.to_floats(texts)
         if numbers is None:
             absent = cells.are_missing(texts) if missing else ~texts.astype(bool)
@@ -204,7 +206,7 @@ class Table:
 
     def _refuse_grouping(self, column: int, mark: str) -> None:
         """Stop where `mark` could as well separate thousands as decimals."""
-        texts = self.columns[column]
+        texts = self.texts(column)
         if mark not in "".join(texts.tolist()):
             return
         marked = (row for row, text in enumerate(texts) if mark in text and cells.is_number(text))
@@ -225,86 +227,3 @@ class Table:
         """The decimal marks that the table shows, or else the usual one for its separator."""
         shown = cells.decimal_marks(column for column in self.columns if column.dtype == object)
         return shown or (set() if self.separator == ";" else {"."})
-
-
-def read_table(
-    source: Source,
-    expected: Collection[str] = (),
-    *,
-    sheet: str | int | None = None,
-    headers: grids.Headers = "names",
-) -> Table:
-    """Read a table. Call it `within(name_of(source))`, so that errors name the file.
-
-    Args:
-        expected: A row that holds one of these names is preferred as the header.
-        sheet: A workbook's sheet, by name or by position from 0.
-        headers: With "times", a header may hold numbers. With "optional" a table may have no
-            header, and its columns are then called "1", "2", ...
-    """
-    if not isinstance(source, str | os.PathLike | pd.DataFrame):
-        raise DataError(f"expected a file's name or a DataFrame, not {type(source).__name__}.")
-    path = None if isinstance(source, pd.DataFrame) else Path(source).expanduser()
-    suffix = path.suffix.lower() if path else ""
-    if sheet is not None and suffix not in workbooks.SUFFIXES:
-        raise DataError("only an .xlsx workbook has sheets. Leave out sheet.")
-    if suffix in _OTHER_FORMATS:
-        raise DataError(f"{suffix} files are not read. Save it as .csv, .csv.gz or .xlsx.")
-    if path is None:
-        return _table_of(source)
-    header = grids.Expected({cells.plain(str(name)) for name in expected} - {""}, headers)
-    if suffix in workbooks.SUFFIXES:
-        grid = grids.sheet_grid(workbooks.read_sheet(path, sheet), header)
-    else:
-        grid = grids.text_grid(read_text(path, DataError), header)
-    return Table(_names(grid.header), list(grid.cells.T), grid.lines, grid.separator)
-
-
-def name_of(source: Source) -> str:
-    return str(source) if isinstance(source, str | os.PathLike) else "the table"
-
-
-def positive(value: Any, keyword: str) -> float:
-    """A reader's keyword that must be a number above zero."""
-    try:
-        return checks.positive(value, keyword)
-    except ModelError as error:
-        raise DataError(str(error)) from None
-
-
-def _table_of(frame: Any) -> Table:
-    """A DataFrame's rows count from 1. Its index comes first, unless it only counts the rows."""
-    grids.check_shape(*frame.shape)
-    if frame.columns.nlevels > 1:
-        raise DataError("the columns have several levels. Join them into one name, as 'r1_t4'.")
-    levels = [frame.index.get_level_values(level) for level in range(frame.index.nlevels)]
-    levels = [own for own in levels if own.name or not isinstance(own, pd.RangeIndex)]
-    levels = [own for own in levels if own.name is None or own.name not in frame.columns]
-    columns = [_column(pd.Series(own)) for own in levels] + [
-        _column(own) for _, own in frame.items()
-    ]
-    keep = np.zeros(len(frame), bool)
-    for own in columns[sum(level.name is None for level in levels) :]:
-        keep |= own.astype(bool) if own.dtype == object else ~np.isnan(own)
-    names = _names(map(cells.text_of, [*(own.name for own in levels), *frame.columns]))
-    return Table(names, [own[keep] for own in columns], np.flatnonzero(keep) + 1)
-
-
-def _column(series: Any) -> np.ndarray:
-    exact = isinstance(series.dtype, np.dtype) and (
-        series.dtype.kind in "iu" or series.dtype == float
-    )
-    return np.asarray(series) if exact else _texts(series)
-
-
-def _texts(series: Any) -> np.ndarray:
-    try:
-        codes, values = pd.factorize(series)
-    except TypeError:  # lists and the like, in a column of annotations
-        codes, values = pd.factorize(series.map(str))
-    return np.asarray(np.array([*map(cells.text_of, values.to_numpy()), ""], object)[codes])
-
-
-def _names(header: Iterable[str]) -> list[str]:
-    """pandas calls a column without a name "Unnamed: 0"."""
-    return ["" if re.fullmatch(r"Unnamed: \d+", name) else name for name in header]

@@ -3,10 +3,11 @@
 import re
 import warnings
 from collections import Counter
-from collections.abc import Collection, Sequence
+from collections.abc import Collection
 from typing import NamedTuple
 
 import numpy as np
+import pandas as pd
 
 from torchssa.formats.cells import is_number
 from torchssa.formats.columns import cell_column, is_label, measured
@@ -72,13 +73,36 @@ def shared_time(table: Table) -> int:
     return 0
 
 
-def refuse_headless(headers: Sequence[str], times: np.ndarray) -> None:
-    """Bare numbers out of order are more likely a first row of measurements than times."""
-    if all(map(is_number, headers)) and not _is_ordered(times):
-        raise DataError(
-            f"its first row, {', '.join(headers[:4]):.80}, ..., is not times in order. Head each "
-            f"column with its time and unit, as '10min'. {BY_CELL}."
+def check_headed(stack: Stack, times: np.ndarray) -> None:
+    """Bare numbers may be a first row of measurements, and out of order they more likely are."""
+    if not all(map(is_number, stack.headers)):
+        return
+    first = f"first row, {', '.join(stack.headers[:4]):.80}{', ...' * (len(times) > 4)},"
+    remedy = "Head each column with its time and unit, as '10min'"
+    if not _is_ordered(times):
+        raise DataError(f"its {first} is not times in order. {remedy}. {BY_CELL}.")
+    if _is_like_the_rows(times, stack):
+        warnings.warn(
+            f"The table's {first} is read as the times, but it could as well be measurements in a "
+            f"table with no header. {remedy}.",
+            stacklevel=5,
         )
+
+
+def _is_like_the_rows(first: np.ndarray, stack: Stack) -> bool:
+    """Whether each value is near the range of its column, and other rows could be in order too."""
+    values = pd.Series(stack.values).groupby(stack.column).agg(["min", "max", "size"])
+    low, high, count = values.reindex(range(len(first))).to_numpy(float).T
+    # A few rows show little of the range.
+    slack = (high - low + 1) * (0.5 + 10 / count)
+    if not ((low - slack <= first) & (first <= high + slack)).all():
+        return False
+    if (stack.values % 1 > 0).mean() > 0.9 and not (first % 1).any():
+        return False
+    rows = np.full((stack.row.max() + 1, len(first)), np.nan)
+    rows[stack.row, stack.column] = stack.values
+    in_order = (np.diff(rows) * np.sign(np.diff(first)) > 0).all(1)
+    return bool(in_order.any() or len(rows) < 100)
 
 
 def _is_ordered(values: np.ndarray) -> bool:

@@ -116,7 +116,7 @@ class MathReader:
             tree, count = stack.pop()
             if count < 0 and (count := tree.getNumChildren()):
                 stack.append((tree, count))
-                stack.extend((tree.getChild(index), -1) for index in reversed(range(count)))
+                stack += [(tree.getChild(index), -1) for index in reversed(range(count))]
             else:
                 first = len(results) - count
                 results[first:] = [check_size(self._node(tree, results[first:], lookup))]

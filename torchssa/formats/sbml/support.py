@@ -1,16 +1,24 @@
 """Opening an SBML document, and refusing by name whatever cannot be simulated exactly."""
 
 import re
+from collections import Counter
 from typing import Any
 from xml.parsers import expat
 
 import libsbml
 
+from torchssa.model import checks
 from torchssa.model.errors import ModelError
 
 AVOGADRO = 6.02214076e23
 MAX_DEPTH = 1_000
+#: libSBML nests a sum as deep as it is long.
+MAX_OPERANDS = 50_000
 
+_COUNTED = {
+    "species": "species", "reaction": "reactions", "event": "events",
+    "parameter": "parameters", "localParameter": "parameters",
+}  # fmt: skip
 _DRAWING_PACKAGES = ("layout", "render", "groups")
 
 
@@ -39,14 +47,23 @@ def open_document(text: str) -> Any:
 
 
 def _check_xml(text: str) -> None:
-    """libSBML recurses on nested elements, and would crash on a file nested deeply enough."""
-    depth = 0
+    """libSBML is slow on a huge file, and its recursion would crash on a deeply nested one."""
+    depth, seen = 0, Counter[str]()
 
-    def enter(*_: object) -> None:
+    def enter(tag: str, _: object) -> None:
         nonlocal depth
-        depth += 1
+        depth, tag = depth + 1, tag.rpartition(":")[2]
         if depth > MAX_DEPTH:
             raise ModelError(f"its elements may be nested at most {MAX_DEPTH:,} levels deep.")
+        if kind := _COUNTED.get(tag):
+            seen[kind] += 1
+            checks.few_enough(seen[kind], kind)
+        elif tag == "math":
+            seen["operands"] = 0
+        elif tag in ("ci", "cn"):
+            seen["operands"] += 1
+            if seen["operands"] > MAX_OPERANDS:
+                raise ModelError(f"a formula may have at most {MAX_OPERANDS:,} names and numbers.")
 
     def leave(_: str) -> None:
         nonlocal depth
