@@ -70,3 +70,16 @@ def test_nuts_finds_the_gamma_posterior():
 def test_a_wild_trial_step_is_rejected_and_not_an_error(value):
     paths, k = ts.simulate_paths(BIRTH_DEATH, 2, 3, seed=1), torch.tensor(value, requires_grad=True)
     assert ts.log_likelihood(BIRTH_DEATH, paths, {"k": k}) == -math.inf
+
+
+def test_an_expectations_gradient_does_not_depend_on_how_many_paths_are_read_at_once(monkeypatch):
+    def gradient():
+        rates = torch.linspace(5, 20, 50, dtype=torch.float64, requires_grad=True)
+        model = ts.load_model("telegraph")
+        ts.expectation(model, [2], "M", parameters={"k_tx": rates}, seed=1).sum().backward()
+        return rates.grad
+
+    whole = gradient()
+    monkeypatch.setattr("torchssa.likelihoods.expectation._ROWS_AT_ONCE", 300)
+    assert whole.count_nonzero() > 25  # all but the cells whose gene never opens
+    torch.testing.assert_close(gradient(), whole)

@@ -7,14 +7,16 @@ from typing import Any
 import torch
 
 from torchssa.data.cohort import Cohort
-from torchssa.likelihoods.integrated_paths import structural_names
 from torchssa.likelihoods.log_likelihood import log_likelihood
+from torchssa.likelihoods.values import structural_names
 from torchssa.model.algebra import vanishes
 from torchssa.model.errors import SimulationError
 from torchssa.model.expression import COMPARISONS, symbol, symbols, walk
 from torchssa.model.model import Model
 from torchssa.simulation.paths import simulate_paths
 from torchssa.simulation.simulate import simulate
+
+_ROWS_AT_ONCE = 2**19
 
 
 def expectation(
@@ -54,7 +56,13 @@ def expectation(
     moving = _dependents(model, tuned)
     known = {n: v.double() for n, v in cohort.extrinsic.items() if n not in moving}
     paths = dataclasses.replace(paths, conditions=known)
-    score = log_likelihood(model.replace(variability=[], priors={}), paths, tuned, per_cell=True)
+    fixed, scores = model.replace(variability=[], priors={}), []
+    # The likelihood's working memory is several times that of the paths which it reads.
+    step = max(1, _ROWS_AT_ONCE * paths.cells // len(paths.times))
+    for own in (slice(first, first + step) for first in range(0, paths.cells, step)):
+        given = {n: v[own] if v.numel() == paths.cells > 1 else v for n, v in tuned.items()}
+        scores.append(log_likelihood(fixed, paths.part(own), given, per_cell=True))
+    score = torch.cat(scores)
     # The other cells' mean is each cell's baseline, which cuts the variance and adds no bias.
     centred = (
         (values - mean).detach() / max(cohort.cells - 1, 1) if cohort.cells > 1 else values.detach()
@@ -75,9 +83,10 @@ def _check(model: Model, tuned: Mapping[str, torch.Tensor], of: object) -> None:
     """The estimator needs a parameter that changes propensities smoothly, from above zero."""
     laws = [reaction.propensity for reaction in model.reactions]
     abrupt = [e for e in walk(laws) if e.op in (*COMPARISONS, "floor", "ceil")]
+    structural = structural_names(model)
     for name, value in tuned.items():
         reach = _dependents(model, [name])
-        if name in structural_names(model):
+        if name in structural:
             reason = "it sets an initial count, or when an input moves molecules"
         elif any(found.value in reach for found in symbols(*abrupt)):
             reason = "a rate depends on it through a comparison or a rounding"

@@ -10,8 +10,8 @@ from torchssa.likelihoods import population
 from torchssa.likelihoods.marginal import Marginal
 from torchssa.likelihoods.paths import PathLikelihood
 from torchssa.likelihoods.protocol import Integrated, Values
+from torchssa.likelihoods.values import structural_names
 from torchssa.model.errors import DataError
-from torchssa.model.expression import symbols
 from torchssa.model.model import Model
 
 # A sampler calls with the same data thousands of times, and must not reread its events.
@@ -71,17 +71,6 @@ class IntegratedPaths(Integrated):
         return torch.stack(
             [paths_log_density(self._model, self._data, given, self.device) for given in each]
         )
-
-
-def structural_names(model: Model) -> set[str]:
-    """The parameters that set an initial count, or when an input moves molecules."""
-    formulas = [t.signal for t in model.transports]
-    formulas += [arg for name in model.species for arg in model.initial[name].args]
-    names = {found.value for found in symbols(*formulas)}
-    for name in reversed(list(model.initial)):
-        if name in names:
-            names |= {found.value for found in symbols(*model.initial[name].args)}
-    return names & model.parameters.keys()
 
 
 def _with_structure(model: Model, given: dict[str, torch.Tensor]) -> Model:

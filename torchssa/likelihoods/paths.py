@@ -12,8 +12,10 @@ import numpy as np
 import torch
 
 from torchssa.data.paths import Paths
+from torchssa.likelihoods.coefficients import rate_groups, split_law
+from torchssa.likelihoods.draws import cell_values, tests_of
 from torchssa.likelihoods.faults import first_fault
-from torchssa.likelihoods.protocol import CellValues, Values
+from torchssa.likelihoods.protocol import Values
 from torchssa.likelihoods.record import Record
 from torchssa.likelihoods.slots import Entry, Slots
 from torchssa.likelihoods.terms import Exposure, Tensors, columns_of, distinct_sum
@@ -60,7 +62,7 @@ class PathLikelihood:
 
         parameters = self._free - set(self._draws.values())
         reactions = sorted(index for channel in record.channels.values() for index in channel)
-        self._parts = {index: _split(self._laws[index], parameters) for index in reactions}
+        self._parts = {index: split_law(self._laws[index], parameters) for index in reactions}
         self._coefficients = list(dict.fromkeys(c for c, _ in self._parts.values() if c is not ONE))
         self._coefficient_values = Evaluator(self._coefficients, device)
         self._exposures: dict[Expr, Exposure] = {}
@@ -70,7 +72,7 @@ class PathLikelihood:
                     record, rest, self._free, device
                 )
         self._entries = [*self._jumps(), *self._constraints()]
-        self.cells = self._cell_values(varying)
+        self.cells = cell_values(record, varying, device)
         self._least = {
             self._symbols[name]: least
             for name, least in zip(varying, self.cells.least, strict=True)
@@ -115,76 +117,23 @@ class PathLikelihood:
         )
 
     def _constraints(self) -> list[Entry]:
-        """Hidden counts are whole and never negative, and the draws agree with the data."""
-        record, entries = self._record, []
-        tests = []
-        for lowest in record.lowest.values():
-            lowest = substitute(lowest, self._draws)
-            tests.append(
-                (lowest > -1e-6) & (apply("abs", lowest - apply("floor", lowest + 0.5)) < 1e-6)
-            )
-        for name, value in record.draws.items():
-            tests.append(apply("abs", substitute(value, self._draws) - self._symbols[name]) < 1e-6)
-        for test in tests:
-            rows, ones = record.offsets[:-1], np.ones(self.units)
-            entries.append(
-                (0, 1.0, distinct_sum(record, where(test, 0, -INFINITY), rows, ones, self.device))
-            )
-        return entries
-
-    def _cell_values(self, varying: Sequence[str]) -> CellValues:
-        record, solved = self._record, self._record.recovery.solved
-        least = np.zeros((len(varying), self.units))
-        directions = np.zeros((len(record.recovery.open), len(varying)))
-        for direction, name in zip(directions, record.recovery.open, strict=True):
-            direction[varying.index(name)] = 1
-            for (kind, other), equation in solved.items():
-                weights = {key: weight for key, weight in equation.items() if key[0] == "draw"}
-                weight = float(weights.get(("draw", name), 0))
-                if kind == "draw":
-                    direction[varying.index(other)] = weight
-                if weight > 0 and len(weights) == 1:
-                    known = record.by_cell[
-                        symbol(f"#{'draw' if kind == 'draw' else 'least'} {other}")
-                    ]
-                    row = varying.index(name)
-                    least[row] = np.maximum(least[row], np.ceil(-known / weight - 1e-6))
-        at_least = {symbol(name): least[varying.index(name)] for name in record.recovery.open}
-        for name, value in record.draws.items():
-            least[varying.index(name)] = evaluate([value], record.by_cell | at_least)[0]
-        whole = tuple(name in record.model.species for name in varying)
-        tensors = (torch.as_tensor(array, device=self.device) for array in (directions, least))
-        return CellValues(tuple(varying), whole, *tensors)
+        record = self._record
+        rows, ones = record.offsets[:-1], np.ones(self.units)
+        return [
+            (0, 1.0, distinct_sum(record, where(test, 0, -INFINITY), rows, ones, self.device))
+            for test in tests_of(record, self._draws)
+        ]
 
     def _find_rates(self, shared: Collection[str]) -> None:
         """The shared names that occur only as plain factors of coefficients."""
         elsewhere = {name for _, _, part in self._entries for name in part.inputs}
         elsewhere |= {name for exposure in self._exposures.values() for name in exposure.inputs}
+        mentioned = {*elsewhere, *symbols(*self._coefficients)}
         #: The free names that the likelihood depends on.
-        self.used = {
-            n for n, s in self._symbols.items() if s in {*elsewhere, *symbols(*self._coefficients)}
-        }
-        holds = {}
-        for name in shared:
-            own = symbol(name)
-            within_it = [
-                [f for f in above if mentions(f, {own})]
-                + [ONE for f in below if mentions(f, {own})]
-                for above, below in map(factors, self._coefficients)
-            ]
-            if own not in elsewhere and any(within_it) and all(f in ([], [own]) for f in within_it):
-                holds[name] = np.array([bool(found) for found in within_it], float)
-        self.rates: list[list[str]] = []
-        for name, mask in holds.items():
-            apart = (
-                group for group in self.rates if not any(mask @ holds[other] for other in group)
-            )
-            if (group := next(apart, None)) is None:
-                self.rates.append(group := [])
-            group.append(name)
-        masks = [
-            torch.as_tensor(np.stack([holds[n] for n in g]), device=self.device) for g in self.rates
-        ]
+        self.used = {n for n, s in self._symbols.items() if s in mentioned}
+        groups = rate_groups([n for n in shared if symbol(n) not in elsewhere], self._coefficients)
+        self.rates = [list(group) for group in groups]
+        masks = [torch.as_tensor(np.stack([*g.values()]), device=self.device) for g in groups]
         self._groups = [(mask, mask @ self._events.sum(1)) for mask in masks]
 
     def _named(self, values: Values) -> Tensors:
@@ -263,24 +212,3 @@ class PathLikelihood:
             name: substitute(record.meaning[symbol(name)], self._draws) for name in record.lowest
         }
         return first_fault(record, unit, self._laws, hidden, named)
-
-
-def _split(law: Expr, parameters: set[Expr]) -> tuple[Expr, Expr]:
-    """The factors that mention free parameters and nothing else, and the rest."""
-    above, below = factors(law)
-
-    def part(wanted: bool) -> Expr:
-        top, bottom = (
-            combine(
-                "mul",
-                (
-                    f
-                    for f in side
-                    if (bool(symbols(f)) and parameters.issuperset(symbols(f))) == wanted
-                ),
-            )
-            for side in (above, below)
-        )
-        return top / bottom
-
-    return part(True), part(False)

@@ -7,6 +7,7 @@ interval is split at them afresh in every evaluation.
 
 import itertools
 from collections.abc import Mapping
+from typing import Any
 
 import numpy as np
 
@@ -137,3 +138,9 @@ def segments(
         np.maximum(start[interval], edges[panel]),
         np.minimum(end[interval], edges[panel + 1]),
     )
+
+
+def cubic_weights(x: Any) -> list[Any]:
+    """Lagrange's, of the nodes -1, 0, 1 and 2, at `x`: an array or a tensor."""
+    a, b, c = x + 1, x - 1, x - 2
+    return [-x * b * c / 6, a * b * c / 2, -a * x * c / 2, a * x * b / 6]

@@ -13,6 +13,7 @@ from torch import Tensor
 from torchssa.likelihoods.densities import COUNTING, LOG_DENSITIES
 from torchssa.likelihoods.master.equation import Solution
 from torchssa.likelihoods.measured import distinct_rows
+from torchssa.likelihoods.quadrature import cubic_weights
 from torchssa.model.evaluation import evaluate
 from torchssa.model.expression import TIME, Expr, symbols
 from torchssa.model.initial import Initial
@@ -132,6 +133,4 @@ def _cubic(values: np.ndarray, logarithmic: bool, pieces: int) -> tuple[np.ndarr
     spacing = (high - low or 1) / pieces
     first, x = np.divmod((scaled - low) / spacing, 1)
     nodes = low + spacing * (first[:, None] + np.arange(-1, 3))
-    a, b, c = x + 1, x - 1, x - 2
-    weights = np.column_stack([-x * b * c / 6, a * b * c / 2, -a * x * c / 2, a * x * b / 6])
-    return np.exp(nodes) if logarithmic else nodes, weights
+    return np.exp(nodes) if logarithmic else nodes, np.column_stack(cubic_weights(x))

@@ -7,28 +7,21 @@ length of the paths.
 
 from collections import defaultdict
 from collections.abc import Iterator, Mapping
-from typing import NamedTuple
+from functools import partial
 
 import torch
 
+from torchssa.likelihoods.count_tables import FullTable, SmoothTable
 from torchssa.likelihoods.terms import Sum, Tensors
 from torchssa.model.expression import Expr
 
 #: The most entries of a table, and the most summands that building one may take.
 MAX_ENTRIES, MAX_WORK = 2e7, 4e8
+#: Past this size, a table is interpolated if it can be.
+_LARGEST_FULL = 4_096
 
 #: A slot, a sign and a sum.
 Entry = tuple[int, float, Sum]
-
-
-class _Table(NamedTuple):
-    """Each cell has `size` entries, between two impossible ones for "out of range"."""
-
-    size: int
-    shift: torch.Tensor  # from a cell's count to its entry
-    first: torch.Tensor
-    last: torch.Tensor
-    columns: list[tuple[list[int], torch.Tensor]]  # slots that are alike share a column
 
 
 class Slots:
@@ -41,7 +34,9 @@ class Slots:
         self._allowance = 3 * MAX_WORK
         self._direct: list[Entry] = []
         self._by_count: dict[Expr, list[Entry]] = defaultdict(list)
-        self._tables: dict[Expr, _Table] = {}
+        #: A count's table, and the entries that it leaves out.
+        self._tables: dict[Expr, tuple[FullTable | SmoothTable, list[Entry]]] = {}
+        self._rough: set[Expr] = set()
         for slot, sign, part in entries:
             if not part.inputs:
                 self.fixed[slot] += sign * part({})[0]
@@ -54,45 +49,58 @@ class Slots:
         """What `values` add to `fixed`: slots, which may repeat, each with [batch, cells]."""
         direct = list(self._direct)
         for count, entries in self._by_count.items():
-            if table := self._tables.get(count):
-                index = (values[count] + table.shift).long().clamp_(table.first, table.last)
-                flat = index.view(-1)
-                for slots, column in table.columns:
-                    found = column.index_select(0, flat).view_as(index)
+            if count in self._tables:
+                table, entries = self._tables[count]
+                for slots, found in table(values[count]):
                     for slot in slots:
                         yield slot, found
-            else:
-                direct += entries
+            direct += entries
         for slot, sign, part in direct:
             yield slot, sign * part(values)
 
     def tabulate(self, values: Tensors) -> None:
         """Make each table reach at least four times as far as any of `values` lies into it."""
-        for count, entries in self._by_count.items():
-            least = self._least[count]
+        for count, least in ((count, self._least[count]) for count in self._by_count):
             reach = 4 * int((values[count] - least).max().clamp(0, 1e15)) + 32
-            size = self._tables[count].size if count in self._tables else 0
-            # A large table left over from a far-off start would make every lookup miss the cache.
-            if reach <= size and (size < 16 * reach or size * len(least) < 1e6):
-                continue
+            if count in self._tables and reach <= (table := self._tables[count][0]).size:
+                # One left over from a far-off start is slower to read than a small one.
+                small = isinstance(table, FullTable) and table.size * len(least) < 1e6
+                if small or table.size < 16 * reach or reach > _LARGEST_FULL // 4:
+                    continue
             self._tables.pop(count, None)
             size = 1 << reach.bit_length()
-            work = size * sum(entry[2].size for entry in entries)
-            # Chains that roam would otherwise have a large table built over and over.
-            if size * len(least) > MAX_ENTRIES or work > max(self._allowance / 3, MAX_WORK / 100):
-                continue
-            self._allowance -= work
-            counts = least + torch.arange(-1, size + 1, device=least.device)[:, None]
-            slots = {0: torch.zeros_like(counts)}
-            for slot, sign, part in entries:
-                slots[slot] = slots.get(slot, 0) + sign * part({count: counts})
-            slots[0][[0, -1]] = -torch.inf
-            first = (size + 2) * torch.arange(len(least), device=least.device)
-            columns: list[tuple[list[int], torch.Tensor]] = []
-            for slot, table in slots.items():
-                column = table.T.flatten()
-                if alike := next((own for own, other in columns if other.equal(column)), None):
-                    alike.append(slot)
-                else:
-                    columns.append(([slot], column))
-            self._tables[count] = _Table(size, first + 1 - least, first, first + size + 1, columns)
+            if found := (size > _LARGEST_FULL and self._smooth(count, size)) or self._full(
+                count, size
+            ):
+                self._tables[count] = found
+
+    def _smooth(self, count: Expr, size: int) -> tuple[SmoothTable, list[Entry]] | None:
+        least, entries = self._least[count], self._by_count[count]
+        smooth = [entry for entry in entries if not entry[2].abrupt]
+        rest = [entry for entry in entries if entry[2].abrupt]
+        if count in self._rough or _rows(rest) > _rows(smooth) or 600 * len(least) > MAX_ENTRIES:
+            return None
+        table = SmoothTable(partial(_sums, smooth, count), least, 16 * size)
+        if not table.usable:
+            self._rough.add(count)
+        return (table, rest) if table.usable else None
+
+    def _full(self, count: Expr, size: int) -> tuple[FullTable, list[Entry]] | None:
+        least, entries = self._least[count], self._by_count[count]
+        work = size * _rows(entries)
+        # Chains that roam would otherwise have a large table built over and over.
+        if size * len(least) > MAX_ENTRIES or work > max(self._allowance / 3, MAX_WORK / 100):
+            return None
+        self._allowance -= work
+        return FullTable(partial(_sums, entries, count), least, size), []
+
+
+def _rows(entries: list[Entry]) -> int:
+    return sum(part.size for _, _, part in entries)
+
+
+def _sums(entries: list[Entry], count: Expr, counts: torch.Tensor) -> dict[int, torch.Tensor]:
+    slots = {0: torch.zeros_like(counts)}
+    for slot, sign, part in entries:
+        slots[slot] = slots.get(slot, 0) + sign * part({count: counts})
+    return slots

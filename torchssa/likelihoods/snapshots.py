@@ -4,6 +4,7 @@ import functools
 from collections.abc import Collection
 
 import numpy as np
+import pandas as pd
 import torch
 from torch import Tensor
 
@@ -53,8 +54,8 @@ class SnapshotLikelihood(Integrated):
             needed_names(model, formulas, self._conditions)
         )
         kinds = np.column_stack([np.isnan(measured.values), self._unit * (not alike)])
-        kind = distinct_rows(kinds)[1]
-        self._rows = np.split(kind.argsort(kind="stable"), np.bincount(kind).cumsum()[:-1])
+        kind = pd.Series(distinct_rows(kinds)[1])
+        self._rows = list(kind.groupby(kind).indices.values())
         self._fineness = 0
         self._readouts, self._finer = self._read(0), self._read(1)
 

@@ -7,13 +7,15 @@ import torch
 
 from torchssa.likelihoods import quadrature
 from torchssa.likelihoods.record import Record
+from torchssa.model.algebra import mentions
 from torchssa.model.evaluation import Evaluator
-from torchssa.model.expression import INFINITY, TIME, Expr, symbols, where
+from torchssa.model.expression import COMPARISONS, INFINITY, TIME, Expr, symbols, walk, where
 
 Tensors = Mapping[Expr, torch.Tensor]
 
 #: The most elements that one evaluation holds at a time.
-_CHUNK = 2**22
+_CHUNK = 2**20
+_ABRUPT = (*COMPARISONS, "floor", "ceil", "abs", "min", "max")
 
 
 class Sum:
@@ -32,6 +34,9 @@ class Sum:
         )
         self._data = dict(zip(data, columns, strict=True))
         self._value = Evaluator([expr], device)
+        law = expr.args[1] if expr.op == "where" and expr.args[2] is INFINITY else expr
+        #: Whether it can jump or turn as its inputs change, other than to infinity.
+        self.abrupt = any(e.op in _ABRUPT and mentions(e, self.inputs) for e in walk([law]))
 
     def __call__(self, values: Tensors) -> torch.Tensor:
         """[batch, cells], for values that are [batch, 1] or [batch, cells]."""

@@ -1,6 +1,6 @@
 """Every parameter's value as a tensor, from those that are given."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Container, Iterable, Mapping
 from typing import Any
 
 import torch
@@ -16,10 +16,22 @@ from torchssa.simulation import arguments
 
 def needed_names(model: Model, formulas: Iterable[Expr], given: Iterable[str] = ()) -> set[str]:
     """The names in `formulas`, and in the definitions of those that are not `given` or varying."""
-    names, closed = {found.value for found in symbols(*formulas)}, {*given, *model.varying}
-    for name in reversed(list(model.initial)):
-        if name in names - closed:
-            names |= {found.value for found in symbols(*model.initial[name].args)}
+    return names_behind(model, formulas, {*given, *model.varying})
+
+
+def structural_names(model: Model) -> set[str]:
+    """The parameters that set an initial count, or when an input moves molecules."""
+    formulas = [t.signal for t in model.transports]
+    formulas += [arg for name in model.species for arg in model.initial[name].args]
+    return names_behind(model, formulas, ()) & model.parameters.keys()
+
+
+def names_behind(model: Model, formulas: Iterable[Expr], closed: Container[str]) -> set[str]:
+    """The names in `formulas`, and in the definitions of those that are not `closed`."""
+    names = {found.value for found in symbols(*formulas)}
+    for name, start in reversed(list(model.initial.items())):
+        if name in names and name not in closed:
+            names |= {found.value for found in symbols(*start.args)}
     return names & model.initial.keys()
 
 

@@ -10,9 +10,9 @@ import numpy as np
 
 from torchssa.model import checks
 from torchssa.model.errors import ModelError, unknown, within
-from torchssa.model.evaluation import evaluate
+from torchssa.model.evaluation import known_value
 from torchssa.model.events import parse_event
-from torchssa.model.expression import Expr, symbol, symbols
+from torchssa.model.expression import Expr, symbol
 from torchssa.model.initial import Initial, count_fault
 from torchssa.model.inputs import Transport
 from torchssa.model.observations import parse_observations
@@ -26,6 +26,9 @@ from torchssa.model.variability import (
     varying_names,
 )
 
+#: Of names, in looking for a misspelling. Only a model written by a program has more.
+_MOST_COMPARISONS = 100_000
+
 
 def assemble(sections: dict[str, Any]) -> dict[str, Any]:
     """The attributes of a `Model`, from its sections."""
@@ -37,6 +40,7 @@ def assemble(sections: dict[str, Any]) -> dict[str, Any]:
     species = sections["species"] | {n: 0 for n in in_reactions if n not in sections["species"]}
     if not species:
         raise ModelError("the model has no species. Give it 'reactions'.")
+    checks.few_enough(len(species), "species")
     parameters = dict(sections["parameters"])
     variability = _variability(sections, species, parameters)
 
@@ -47,14 +51,14 @@ def assemble(sections: dict[str, Any]) -> dict[str, Any]:
     for line, equation in zip(sections["reactions"], equations, strict=True):
         with within(f"reaction {line!r:.200}"):
             reactions += _reactions(equation, scope)
-    events = []
+    events, values = [], species | parameters
     for position, entry in enumerate(sections["events"], 1):
         with within(f"event {position}"):
-            events.append(parse_event(entry, position, species | parameters, scope.formula))
+            events.append(parse_event(entry, position, values, scope.formula))
     transports = _transports(sections["inputs"], species, scope)
     observations = parse_observations(sections["observations"], scope)
     initial = {}
-    for name, value in (species | parameters).items():
+    for name, value in values.items():
         with within(f"the value of {name!r}"):
             initial[name] = scope.initial(value)
     initial = {n: initial[n] for n in in_order({n: start.args for n, start in initial.items()})}
@@ -64,15 +68,14 @@ def assemble(sections: dict[str, Any]) -> dict[str, Any]:
     changed |= {name for t in transports for name in (t.adds, t.removes) if name}
     used = scope.used | changed | set(in_reactions)
     varying = tuple(name for population in variability for name in population.names)
-    for name in set(varying) - used:
-        if name not in sections["species"] | sections["parameters"]:
-            raise ModelError(f"variability: {unknown('name', name, sorted(used & initial.keys()))}")
-    for name in sections["species"].keys() - used:
-        _refuse_misspelling(name, set(in_reactions) - sections["species"].keys())
+    for name in set(varying) - used - sections["species"].keys() - sections["parameters"].keys():
+        raise ModelError(f"variability: {unknown('name', name, sorted(used & initial.keys()))}")
+    _refuse_misspellings(
+        [name for name in sections["species"] if name not in used],
+        set(in_reactions) - sections["species"].keys(),
+    )
     values = _values(initial, species, parameters, changed)
-    shared = {name: values[name] for name in parameters.keys() - set(varying)}
-    for reaction in reactions:
-        _check_constant(reaction, shared)
+    _check_constants(reactions, {name: values[name] for name in parameters.keys() - set(varying)})
 
     def defined(section: str) -> Mapping[str, Expr]:
         return MappingProxyType({n: scope.definitions[symbol(n)] for n in sections[section]})
@@ -100,16 +103,16 @@ def _variability(
     sections: dict[str, Any], species: dict[str, Any], parameters: dict[str, Any]
 ) -> tuple[Population, ...]:
     """Parse the populations, and give a varying name that has no value of its own its median."""
-    populations, seen = [], set()
+    populations, seen, given = [], set(), sections["species"] | sections["parameters"]
     for entry in sections["variability"]:
         with within("variability"):
             for name in varying_names(entry):
                 if name in seen:
                     raise ModelError(f"{name!r} is listed twice.")
                 seen.add(name)
-            population = parse_population(entry, sections["species"] | sections["parameters"])
+            population = parse_population(entry, given)
         for index, name in enumerate(population.names):
-            if name in sections["species"] | sections["parameters"]:
+            if name in given:
                 continue
             if isinstance(population, LogNormalPopulation):
                 median = population.median[index]
@@ -146,14 +149,15 @@ def _transports(
     return tuple(transports)
 
 
-def _refuse_misspelling(unused: str, undeclared: Collection[str]) -> None:
+def _refuse_misspellings(unused: list[str], undeclared: Collection[str]) -> None:
     """A count given for a species that nothing uses was probably meant for one that has none."""
     by_case = {name.casefold(): name for name in undeclared}
-    for near in difflib.get_close_matches(unused.casefold(), by_case, n=1, cutoff=0.75):
-        raise ModelError(
-            f"species: nothing uses {unused!r}. Did you mean {by_case[near]!r}? "
-            f"If both are meant, give {by_case[near]!r} its initial count too."
-        )
+    for name in unused[: max(1, _MOST_COMPARISONS // max(1, len(by_case)))]:
+        for near in difflib.get_close_matches(name.casefold(), by_case, n=1, cutoff=0.75):
+            raise ModelError(
+                f"species: nothing uses {name!r}. Did you mean {by_case[near]!r}? "
+                f"If both are meant, give {by_case[near]!r} its initial count too."
+            )
 
 
 def _values(
@@ -168,9 +172,9 @@ def _values(
     for name, start in initial.items():
         if start.distribution and name in parameters:
             raise ModelError(f"parameter {name!r}: a parameter is drawn under 'variability'.")
-        if start.distribution or not all(found in known for found in symbols(*start.args)):
+        if start.distribution or (value := known_value(start.args[0], known)) is None:
+            known[symbol(name)] = None
             continue
-        value = evaluate(start.args, known)[0]
         if name in parameters:
             values[name] = checks.finite(float(value), f"parameter {name!r}")
         elif fault := count_fault(name, value, name in changed):
@@ -181,15 +185,12 @@ def _values(
     return values
 
 
-def _check_constant(reaction: Reaction, values: Mapping[str, Any]) -> None:
-    if reaction.constant is None:
-        return
-    known = {found: values.get(found.value) for found in symbols(reaction.constant)}
-    if all(isinstance(value, float) for value in known.values()):
-        arrays = {found: np.float64(value) for found, value in known.items()}
-        constant = float(evaluate([reaction.constant], arrays)[0])
-        if not 0 <= constant < math.inf:
+def _check_constants(reactions: list[Reaction], values: Mapping[str, Any]) -> None:
+    known = {symbol(name): np.float64(v) for name, v in values.items() if isinstance(v, float)}
+    for reaction in reactions:
+        constant = known_value(reaction.constant, known) if reaction.constant else None
+        if constant is not None and not 0 <= constant < math.inf:
             raise ModelError(
-                f"reaction {reaction.name!r}: its rate constant is {constant:g}, "
+                f"reaction {reaction.name!r}: its rate constant is {float(constant):g}, "
                 "but must be finite and not negative."
             )

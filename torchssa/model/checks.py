@@ -9,6 +9,7 @@ import numpy as np
 from torchssa.model.errors import ModelError, unknown
 
 NAME = r"[^\W\d]\w*(?:\.[^\W\d]\w*)*"
+MAX_ENTRIES = 100_000
 
 
 def plain(value: Any) -> Any:
@@ -34,6 +35,11 @@ def listing(value: Any) -> list[Any]:
     if not isinstance(value, list):
         raise ModelError(f"expected a list in square brackets, not {value!r:.60}.")
     return value
+
+
+def few_enough(count: int, what: str) -> None:
+    if count > MAX_ENTRIES:
+        raise ModelError(f"a model may have at most {MAX_ENTRIES:,} {what}.")
 
 
 def required(entry: Mapping[str, Any], key: str) -> Any:

@@ -1,6 +1,7 @@
 """A model as text for a person to read."""
 
 import textwrap
+from collections import defaultdict
 from collections.abc import Iterable
 
 from torchssa.model.errors import ModelError
@@ -65,7 +66,11 @@ def _laws(model: Model) -> Iterable[str]:
         return
     movers = {f"input {t.name}": {t.adds, t.removes} for t in model.transports}
     movers |= {f"event {event.name}": set(event.assignments) for event in model.events}
+    moving = defaultdict(list)
+    for place, (mover, moved) in enumerate(movers.items()):
+        for name in moved:
+            moving[name].append((place, mover))
     for law in laws:
-        by = [mover for mover, moved in movers.items() if not moved.isdisjoint(law)]
+        by = [mover for _, mover in sorted({found for name in law for found in moving[name]})]
         note = f"  (changed by {', '.join(by)})" if by else ""
         yield equation_text(law, {}, "") + note

@@ -1,6 +1,6 @@
 """Evaluating expressions on NumPy arrays or torch tensors, in float64."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
 import numpy as np
@@ -39,10 +39,8 @@ class Evaluator:
         with np.errstate(all="ignore"):
             for expr in self._nodes:
                 args = [found[arg] if arg in found else values[arg] for arg in expr.args]
-                if expr.op == "curve":
-                    found[expr] = expr.value.at(args[0], self._table)
-                elif args:
-                    found[expr] = compute(expr.op, args, library)
+                if args:
+                    found[expr] = _applied(expr, args, library, self._table)
         return [found[root] if root in found else values[root] for root in self._roots]
 
 
@@ -50,3 +48,24 @@ def evaluate(
     roots: Iterable[Expr], values: Mapping[Expr, Any], device: torch.device | None = None
 ) -> list[Any]:
     return Evaluator(roots, device)(values)
+
+
+def known_value(expr: Expr, known: dict[Expr, Any]) -> Any:
+    """Its value as an array, or None if it has a symbol whose value is not `known`. Its parts are
+    added to `known`, so that many formulas which share them take no longer than one."""
+    for part in walk([expr], known.__contains__):
+        if part in known:
+            continue
+        args = [known[arg] for arg in part.args]
+        if part.op == "symbol" or any(arg is None for arg in args):
+            known[part] = None
+        else:
+            with np.errstate(all="ignore"):
+                known[part] = (
+                    _applied(part, args, np, np.asarray) if args else np.asarray(part.value)
+                )
+    return known[expr]
+
+
+def _applied(expr: Expr, args: list[Any], library: Any, table: Callable[[np.ndarray], Any]) -> Any:
+    return expr.value.at(args[0], table) if expr.op == "curve" else compute(expr.op, args, library)

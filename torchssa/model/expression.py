@@ -8,10 +8,12 @@ converts between them, so no evaluator has to.
 from __future__ import annotations
 
 import functools
+import gc
 import operator
 import threading
 import weakref
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any, TypeVar
 
@@ -25,6 +27,7 @@ INFIX = {
 }  # fmt: skip
 COMPARISONS = frozenset({"lt", "le", "gt", "ge", "eq", "ne"})
 CONNECTIVES = frozenset({"and", "or", "not"})
+_CONDITIONS, _CONSTANTS = COMPARISONS | CONNECTIVES | {"truth"}, ("number", "truth")
 FUNCTIONS = (
     "abs", "floor", "ceil", "exp", "log", "sqrt", "sin", "cos", "tan", "asin", "acos", "atan",
     "sinh", "cosh", "tanh", "asinh", "acosh", "atanh",
@@ -51,7 +54,7 @@ class Expr:
 
     @property
     def is_condition(self) -> bool:
-        return self.op == "truth" or self.op in COMPARISONS or self.op in CONNECTIVES
+        return self.op in _CONDITIONS
 
     def __add__(self, other: Operand) -> Expr:
         return apply("add", self, other)
@@ -105,11 +108,24 @@ _nodes_lock = threading.Lock()
 def node(op: str, args: tuple[Expr, ...] = (), value: Any = None) -> Expr:
     """The one node with these fields, unsimplified."""
     key = (op, args, value)
-    with _nodes_lock:
-        found = _nodes.get(key)
-        if found is None:
-            found = _nodes[key] = Expr(op, args, value, 1 + sum(arg.size for arg in args))
+    found = _nodes.get(key)
+    if found is None:
+        made = Expr(op, args, value, 1 + sum([arg.size for arg in args]))
+        with _nodes_lock:
+            found = _nodes.setdefault(key, made)
     return found
+
+
+@contextmanager
+def collection_paused() -> Iterator[None]:
+    """While many nodes are made. They form no cycles, yet the search for those doubles the time."""
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_enabled:
+            gc.enable()
 
 
 def number(value: float) -> Expr:
@@ -128,7 +144,7 @@ TIME = symbol("#time")
 def as_number(operand: Operand) -> Expr:
     if not isinstance(operand, Expr):
         return number(operand)
-    return where(operand, ONE, ZERO) if operand.is_condition else operand
+    return where(operand, ONE, ZERO) if operand.op in _CONDITIONS else operand
 
 
 def as_condition(operand: Operand) -> Expr:
@@ -149,12 +165,11 @@ def compute(op: str, values: Sequence[Any], library: Any = np) -> Any:
 
 def apply(op: str, *operands: Operand) -> Expr:
     """`op` applied to `operands`, with constants folded and identities removed."""
-    conditions = len(operands) if op in CONNECTIVES else op == "where"
-    args = tuple(
-        as_condition(operand) if index < conditions else as_number(operand)
-        for index, operand in enumerate(operands)
-    )
-    if all(arg.op in ("number", "truth") for arg in args):
+    if op == "where":
+        args = (as_condition(operands[0]), *map(as_number, operands[1:]))
+    else:
+        args = tuple(map(as_condition if op in CONNECTIVES else as_number, operands))
+    if args[0].op in _CONSTANTS and all(arg.op in _CONSTANTS for arg in args):
         with np.errstate(all="ignore"):
             value = compute(op, [np.asarray(arg.value) for arg in args])
         return (TRUE if value else FALSE) if value.dtype == bool else number(value)
@@ -195,7 +210,10 @@ def where(condition: Expr, then: Operand, otherwise: Operand) -> Expr:
 
 def combine(op: str, operands: Iterable[Expr]) -> Expr:
     """The sum, product, conjunction, disjunction or minimum of any number of operands."""
-    return functools.reduce(lambda left, right: apply(op, left, right), operands, _NEUTRAL[op])
+    terms = list(operands)
+    # A lone operand is still converted to a number or a condition.
+    first = terms.pop(0) if len(terms) > 1 else _NEUTRAL[op]
+    return functools.reduce(functools.partial(apply, op), terms, first)
 
 
 def walk(roots: Iterable[Expr], stop: Callable[[Expr], bool] = lambda _: False) -> list[Expr]:
@@ -210,7 +228,7 @@ def walk(roots: Iterable[Expr], stop: Callable[[Expr], bool] = lambda _: False) 
             done[expr] = None
         else:
             stack.append((expr, True))
-            stack.extend((arg, False) for arg in reversed(expr.args))
+            stack += [(arg, False) for arg in reversed(expr.args)]
     return list(done)
 
 

@@ -10,14 +10,12 @@ from torchssa.model.assembly import assemble
 from torchssa.model.conservation import conservation_laws
 from torchssa.model.errors import ModelError, unknown, within
 from torchssa.model.events import Event
-from torchssa.model.expression import Expr, symbol
+from torchssa.model.expression import Expr, collection_paused, symbol
 from torchssa.model.initial import Initial
 from torchssa.model.inputs import Transport
 from torchssa.model.priors import Prior
 from torchssa.model.reactions import Reaction
 from torchssa.model.variability import Population
-
-MAX_ENTRIES = 100_000
 
 _TABLES = ("species", "parameters", "inputs", "derived", "observations", "priors")
 _LISTS = ("reactions", "variability", "events")
@@ -58,7 +56,8 @@ class Model:
 
     def __init__(self, **sections: Any) -> None:
         sections = checks.plain(sections)
-        vars(self).update(assemble(_complete(sections)), _sections=sections)
+        with collection_paused():
+            vars(self).update(assemble(_complete(sections)), _sections=sections)
 
     def __setattr__(self, name: str, value: Any) -> None:
         raise AttributeError(f"a Model never changes. Use model.replace({name}=...).")
@@ -150,6 +149,5 @@ def _complete(sections: dict[str, Any]) -> dict[str, Any]:
                 complete[section] = checks.listing(sections.get(section, []))
             else:
                 complete[section] = checks.table(sections.get(section, {}))
-            if len(complete[section]) > MAX_ENTRIES:
-                raise ModelError(f"a section may have at most {MAX_ENTRIES:,} entries.")
+            checks.few_enough(len(complete[section]), "entries in a section")
     return complete

@@ -32,8 +32,8 @@ def parse_priors(
     entries: dict[str, Any], parameters: Collection[str], varying: Collection[str]
 ) -> dict[str, Prior]:
     """A varying name's prior is on its median, and comes back as the Normal prior of `mu[name]`."""
-    known = [*parameters, *varying, *(f"mu[{name}]" for name in varying)]
-    priors = {}
+    known = dict.fromkeys([*parameters, *varying, *(f"mu[{name}]" for name in varying)])
+    priors, varying = {}, set(varying)
     for name, entry in entries.items():
         with within(f"the prior of {name!r}"):
             if name not in known:

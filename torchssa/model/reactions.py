@@ -2,7 +2,6 @@
 
 import math
 import re
-from collections import Counter
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 from functools import cached_property
@@ -32,8 +31,9 @@ class Reaction:
     @cached_property
     def change(self) -> dict[str, int]:
         """The net change of each species that changes."""
-        net = Counter(self.products)
-        net.subtract(self.reactants)
+        net = dict(self.products)
+        for species, count in self.reactants.items():
+            net[species] = net.get(species, 0) - count
         return {species: count for species, count in net.items() if count}
 
 
@@ -82,7 +82,7 @@ def parse_equation(line: Any) -> Equation:
 
 
 def _side(text: str) -> dict[str, int]:
-    counts: Counter[str] = Counter()
+    counts: dict[str, int] = {}
     if text.strip() not in ("", "0", "∅"):
         for term in text.split("+"):
             match = _TERM.fullmatch(term.strip())
@@ -91,10 +91,10 @@ def _side(text: str) -> dict[str, int]:
                     f"{term.strip()!r:.60} is not a species with an optional whole number "
                     "before it, such as 'P' or '2 P'."
                 )
-            counts[match[2]] += int(match[1] or 1)
+            counts[match[2]] = counts.get(match[2], 0) + int(match[1] or 1)
     if max(counts.values(), default=0) > MAX_STOICHIOMETRY:
         raise ModelError(f"a stoichiometry may be at most {MAX_STOICHIOMETRY:,}.")
-    return dict(+counts)
+    return {name: count for name, count in counts.items() if count}
 
 
 def equation_text(
@@ -119,5 +119,8 @@ def falling_factorial(count: Expr, order: int) -> Expr:
 def mass_action(constant: Expr, reactants: Mapping[str, int]) -> Expr:
     """`constant` times the number of distinct sets of reactant molecules."""
     for name, order in reactants.items():
-        constant = constant * falling_factorial(symbol(name), order) / math.factorial(order)
+        if order == 1:
+            constant = constant * symbol(name)
+        else:
+            constant = constant * falling_factorial(symbol(name), order) / math.factorial(order)
     return constant

@@ -43,9 +43,11 @@ class Scope:
         for name in in_order({name: [expr] for name, expr in written.items()}):
             with within(repr(name)):
                 self.definitions[symbol(name)] = self.expand(as_number(written[name]))
-        for name in declared["inputs"]:
-            for mentioned in symbols(self.definitions[symbol(name)]):
-                if self.kinds.get(mentioned.value) == "species":
+        inputs = [self.definitions[symbol(name)] for name in declared["inputs"]]
+        counts = {found for found in symbols(*inputs) if self.kinds.get(found.value) == "species"}
+        for name, formula in zip(declared["inputs"], inputs, strict=True) if counts else ():
+            for mentioned in symbols(formula):
+                if mentioned in counts:
                     raise ModelError(
                         f"input {name!r} depends on the species {mentioned.value!r}. An input is "
                         "a function of time and parameters; put this formula under 'derived'."

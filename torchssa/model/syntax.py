@@ -32,6 +32,7 @@ _TOKEN = re.compile(
     r"\s*((?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:[eE][-+]?[0-9]+)?"
     rf"|{checks.NAME}|`{checks.NAME}`|\*\*|[<>=!]=|\S)"
 )
+_starts_operand = re.compile(r"[-+(\w]|\.\d|`.").match
 _OPERATORS = {text: op for op, text in INFIX.items()} | {"^": "pow", "and": "and", "or": "or"}
 _OR, _AND, _NOT, _COMPARE, _SUM, _PRODUCT, _SIGN, _POWER, _ATOM = range(9)
 _BINDING = dict.fromkeys(INFIX, _COMPARE) | {
@@ -97,7 +98,7 @@ class Parser:
         self._depth += 1
         if self._depth > MAX_NESTING:
             raise ModelError(f"a formula may be nested at most {MAX_NESTING} levels deep.")
-        left = self._operand()
+        left = check_size(self._operand())
         compared = None
         while (op := _OPERATORS.get(self._tokens[-1])) and _BINDING[op] >= binding:
             self._tokens.pop()
@@ -112,7 +113,7 @@ class Parser:
         return left
 
     def _operand(self) -> Expr:
-        if not re.match(r"[-+(\w]|\.\d|`.", self._tokens[-1]):
+        if not _starts_operand(self._tokens[-1]):
             raise self._unexpected()
         token = self._tokens.pop()
         if token in ("-", "+"):

@@ -38,15 +38,19 @@ def _same(number: int) -> int:
 def factor(job: Any, band: Any, rates: Any, below: int, above: int) -> None:
     states, skew = job[at.ACTIVE], below + above
     moves, weights = ints_at(job[at.MOVE_TABLE]), reals_at(job[at.WEIGHTS])
-    for place in range((states + below) * (skew + 1)):
+    for place in range(min(skew, states + below) * (skew + 1)):
         band[place] = splat(0.0)
-    move, inside = 0, job[at.MOVES] - job[at.EXITS]
-    for leaving in range(inside, job[at.MOVES]):
-        pivot = moves[3 * leaving] * (skew + 1) + below
-        band[pivot] = band[pivot] + rates[moves[3 * leaving + 2]] * weights[leaving]
+    move, leaving = 0, (inside := job[at.MOVES] - job[at.EXITS])
     for k in range(states):
         # Column k is filled in just before it is needed, while the last pivot is still dividing.
+        if k + above < states:
+            for place in range(skew + 1):
+                band[(k + skew) * (skew + 1) + place] = splat(0.0)
         column = min(k + above, states - 1)
+        while leaving < job[at.MOVES] and moves[3 * leaving] <= column:
+            pivot = moves[3 * leaving] * (skew + 1) + below
+            band[pivot] = band[pivot] + rates[moves[3 * leaving + 2]] * weights[leaving]
+            leaving += 1
         while move < inside and moves[3 * move] <= column:
             source, flow = moves[3 * move], rates[moves[3 * move + 2]] * weights[move]
             pivot, place = source * (skew + 1) + below, moves[3 * move + 1] * skew + source + below

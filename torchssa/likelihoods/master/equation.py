@@ -25,7 +25,7 @@ from torchssa.model.model import Model
 
 #: Operations in one time step of all conditions and nodes, past which no solve is tried.
 MOST_WORK, MOST_STATES = 1e9, 1_000_000
-_FINEST_LEVEL = 11
+_FINEST_LEVEL, _PROBING_LEVEL, _QUICK_STATES = 11, -5, 1_000
 #: In units of the fastest rate's time: a few huge implicit steps reach the stationary law.
 _SETTLING = np.array([1e2, 1e5, 1e8, 1e9, 2e9, 3e9])
 
@@ -71,6 +71,8 @@ class MasterEquation:
         self.used = needed_names(model, [*observed, *self.network.formulas], given)
         self.used |= set(self.network.species)
         self.mixture = Mixture(model, self.network, self.used, given)
+        behind_start = needed_names(model, self.network.symbols, given)
+        self._same_seeds = behind_start.isdisjoint([*given, *self.mixture.rates])
         self.times, self._ends, self._stationary = times, torch.from_numpy(ends), stationary
         #: Counts that the projection must hold.
         self.least: Mapping[str, int] = {}
@@ -98,14 +100,21 @@ class MasterEquation:
         least = np.array([self.least.get(name, 0) for name in self.network.species], np.int64)
         if self.space is None:
             self._project(fixed, least + least // 32 + 8)
+        outgrown = False
         while True:
             assert self.space
-            coarse, fine = self.solve(given, self.level, self.level + 1)
+            # The longest steps show that a projection is still far too small, and soon.
+            probing = outgrown and self.space.system.states > _QUICK_STATES
+            levels = [_PROBING_LEVEL] * 2 if probing else [self.level, self.level + 1]
+            coarse, fine = self.solve(given, *levels)
             if fine.fault:
                 raise ModelError(fine.fault)
             self.lost, bounds = float(fine.lost.max()), self.space.bounds
             blame = fine.blame.numpy() / max(float(fine.blame.sum()), 1e-300)
             raised = (blame * self.lost > tolerance / 2 / len(blame)) & ~(roughly & (least > 0))
+            outgrown = self.lost > 0.9 and bool(raised.any())
+            if probing and not outgrown:
+                continue
             if self._unseeded(fixed):
                 self._project(fixed, bounds)
             elif self.lost > tolerance and raised.any():
@@ -181,9 +190,9 @@ class MasterEquation:
     def _unseeded(self, given: Mapping[str, Tensor]) -> bool:
         """Whether these values start where none did when the projection was made."""
         assert self.space
-        return self.lost > 1e-9 and not np.array_equal(
-            self._starts(given, self.space.bounds)[0], self._seeds
-        )
+        if self.lost <= 1e-9 or self._same_seeds:
+            return False
+        return not np.array_equal(self._starts(given, self.space.bounds)[0], self._seeds)
 
     def _project(self, given: Mapping[str, Tensor], bounds: np.ndarray) -> None:
         seeds, values = self._starts(given, bounds)

@@ -16,7 +16,8 @@ from torchssa.model.expression import ONE, TIME, Expr, combine, number, substitu
 from torchssa.model.model import Model
 from torchssa.model.reactions import Reaction
 
-_MOST_SIGNALS, _AT_ONCE = 200, 20_000
+MOST_SPECIES = 40
+_MOST_SIGNALS, _AT_ONCE, _MOST_NUMBERS = 200, 20_000, 2**22
 
 
 class OutOfReach(ModelError):
@@ -43,6 +44,11 @@ class Network:
             raise OutOfReach("the master equation takes no events, or inputs that move molecules.")
         kept, size = set(wanted), -1
         while size < (size := len(kept)):
+            if size > MOST_SPECIES:
+                raise OutOfReach(
+                    f"the master equation takes at most {MOST_SPECIES} species, and more than that "
+                    "affect these counts."
+                )
             reactions = [r for r in model.reactions if not kept.isdisjoint(r.change)]
             formulas = [r.propensity for r in reactions]
             formulas += [arg for name in kept for arg in model.initial[name].args]
@@ -86,9 +92,10 @@ class Space:
         most: int,
     ) -> None:
         self._network, self.bounds = network, bounds
-        if math.prod((bounds + 1).tolist()) > 2**62:
-            raise OutOfReach(f"the master equation of {len(bounds)} species has too many states.")
         self._strides = np.cumprod([1, *bounds[:-1] + 1])
+        if math.prod((bounds + 1).tolist()) > 2**62:
+            # A random projection tells the states apart; a clash has a chance of one in 2**64.
+            self._strides = np.random.default_rng(0).integers(-(2**63), 2**63, len(bounds)) | 1
         states = self._reach(seeds, reference, most)
         self.states = states = self._ordered(states)
         keys = states @ self._strides
@@ -157,11 +164,13 @@ class Space:
 
     def _reach(self, seeds: np.ndarray, known: Mapping[Expr, np.ndarray], most: int) -> np.ndarray:
         """Each round follows every reaction many times over, from every new state."""
-        found, keys = [frontier := seeds], np.unique(seeds @ self._strides)
-        while len(frontier):
+        found, keys = [waiting := seeds], np.unique(seeds @ self._strides)
+        at_once = min(_AT_ONCE, 1 + _MOST_NUMBERS // (1 + len(self._network.laws) * len(seeds.T)))
+        while len(waiting):
+            frontier, waiting = waiting[:at_once], waiting[at_once:]
             ahead, length = (
                 [frontier[:0]],
-                max(1, min(_AT_ONCE // len(frontier), self.bounds.max())),
+                max(1, min(at_once // len(frontier), self.bounds.max())),
             )
             for law in self._network.laws:
                 rays = frontier[:, None] + np.arange(length)[:, None] * law.change
@@ -177,7 +186,8 @@ class Space:
             candidates = np.concatenate(ahead)
             distinct, first = np.unique(candidates @ self._strides, return_index=True)
             fresh = keys[np.minimum(np.searchsorted(keys, distinct), len(keys) - 1)] != distinct
-            found.append(frontier := candidates[first[fresh]])
+            found.append(candidates[first[fresh]])
+            waiting = np.concatenate([waiting, found[-1]])
             keys = np.sort(np.concatenate([keys, distinct[fresh]]), kind="stable")
             if len(keys) > most:
                 raise OutOfReach(f"the master equation needs over {most:,} states.")
