@@ -108,7 +108,9 @@ def test_saving_and_plotting(method, ess, tmp_path):
 
 def test_a_file_of_format_version_1_opens_whole():
     fit = ts.load(Path(__file__).with_name("regulator_v1.nc"))
-    assert fit.anchor == {"g1": {"D": 1, "S": 1}} and fit.data.values.equal(study_set(1).values)
+    assert fit.anchor == {"g1": {"D": 1, "S": 1}}
+    # The set is made again here, and exp differs in its last bit between processors.
+    np.testing.assert_allclose(fit.data.values, study_set(1).values, rtol=0, atol=1e-14)
     fresh = ts.gp.fit(fit.data, fit.anchor, ess=0)
     np.testing.assert_allclose(fit.activity()["median"], fresh.activity()["median"], atol=1e-3)
     assert fit.activity()["upper"].notna().all() and len(fit.draws["decay"]) == 40

@@ -49,6 +49,6 @@ def test_durbin_noise_has_its_closed_form_moments():
 
 def test_the_draw_of_weights_has_the_right_gradient():
     torch.manual_seed(0)
-    shapes = (2, 5, 4), (2, 5), (2, 4)
+    shapes = (2, 5, 4), (2, 5), (2, 5), (2, 4)
     parts = [torch.randn(shape, dtype=torch.float64, requires_grad=True) for shape in shapes]
     assert torch.autograd.gradcheck(lambda *given: _Draw.apply(*given)[:2], parts)

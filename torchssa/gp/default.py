@@ -19,6 +19,7 @@ from torchssa.gp.noise import Stabiliser, stabiliser
 # The priors' medians and the sds of their logarithms. Sensitivity is normal about 0.
 DECAY, BASELINE, LENGTH = (5.0, 2.0), (0.5, 2.0), (0.2, 0.5)
 ADDITIVE, MULTIPLICATIVE, SENSITIVITY_SD = (0.05, 1.0), (0.1, 1.0), 15.0
+NOISE = ("additive", "multiplicative")
 
 #: The decay and length coordinates of the first starts.
 _STARTS = ((0.0, 0.0), (0.7, -1.0), (-0.7, 1.0))
@@ -89,8 +90,8 @@ class Density:
         return self.level * softplus(resting, _BEND, 40)
 
     def warp(self, values: dict[str, Tensor]) -> Stabiliser:
-        noise = (values[name][..., None, None] for name in ("additive", "multiplicative"))
-        return stabiliser(*noise, self.variances)
+        additive, multiplicative = (values[name][..., None, None] for name in NOISE)
+        return stabiliser(additive, multiplicative, self.variances)
 
     def by_reading(self, by_gene: Tensor) -> Tensor:
         """[sets, n, 1, readings], with a replicate's genes end to end."""

@@ -9,7 +9,7 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
-from torchssa.gp.default import Density
+from torchssa.gp.default import NOISE, Density
 from torchssa.gp.noise import stabiliser
 
 #: The sds of each step: of the decay in its prior's sds, and of the two standard scores.
@@ -33,8 +33,8 @@ def step_genes(
     """New records [sets, chains, coordinates and basis weights]. The estimates are linearised near
     the expression `around`."""
     values, design, level = density.named(records), density.design, density.level
-    noise = (values[name][..., None, None, None] for name in ("additive", "multiplicative"))
-    warp = stabiliser(*noise, design.variances[:, None])
+    additive, multiplicative = (values[name][..., None, None, None] for name in NOISE)
+    warp = stabiliser(additive, multiplicative, design.variances[:, None])
     warped, present = warp(design.values[:, None]), design.present[:, None]
     slope = warp.slope(around := around.view_as(present))
     precision = slope.square() * present

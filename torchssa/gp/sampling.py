@@ -38,7 +38,7 @@ def sample(
 ) -> list[tuple[dict[str, Tensor], float]]:
     """Each set's named draws and their least effective size, once that has reached `wanted`."""
     around, centre = density.regression(density.parameters(optima)[0]).laplace()[1], optima
-    if many := density.genes >= _MANY_GENES:
+    if density.genes >= _MANY_GENES:
         centre = _at_usual_scale(density, optima)
     metric = gauss_newton(density, centre, around)
     weights = density.design.values.shape[1] * density.design.terms
@@ -56,8 +56,9 @@ def sample(
         centre = points[:, -count:, : density.size].mean(1, keepdim=True)
         metric = gauss_newton(density, centre, around).refitted(points, gradients)
         chains.metric = _damped(density, metric)
-        if many:
-            chains.remap(*_moves(density, around, centre, generator))
+        energy, move = _moves(density, around, centre, generator)
+        if move:
+            chains.remap(energy, move)
     chains.adapt(last)
 
     results, sets = {}, torch.arange(len(optima), device=optima.device)
