@@ -8,8 +8,11 @@ from scipy import special, stats
 
 import torchssa as ts
 from tests.likelihoods.test_traces import GENE, HIGH, forward_algorithm, traces
-from torchssa.inference import checkpoint
+from torchssa.inference import checkpoint, particle_count
 from torchssa.inference.sampler import Sampler
+from torchssa.likelihoods.measured import Measured
+from torchssa.likelihoods.protocol import SEEDS, fresh_seeds
+from torchssa.likelihoods.traces.particle import ParticleFilter
 
 pytestmark = pytest.mark.filterwarnings("ignore:The fit has not converged")
 
@@ -195,3 +198,16 @@ def test_a_stationary_start_is_lengthened_to_suit_the_fit():
     fit = ts.fit(model, data, "g", initial="stationary", start={"g": 0.5}, sampler="map", seed=1)
     assert fit.report.burn_in >= 120 and not fit.warnings
     assert fit.optimum["g"] == pytest.approx(0.1, abs=4 * fit.summary()["sd"]["g"])
+
+
+def test_hard_traces_get_more_particles_and_stay_unbiased():
+    readings = [[1.0, 2.0]] * 10 + [[1.0, 9.0]]
+    data = traces(cell=np.repeat(range(11), 2), time=[1, 2] * 11, y=np.ravel(readings))
+    exact = ParticleFilter(GENE, Measured(GENE, data), [], [], torch.device("cpu"), particles=32)
+    generator = torch.Generator().manual_seed(1)
+    particle_count.favour_hard_cells(exact, {}, generator)
+    assert exact.effort[:10].max() == 1 and exact.effort[10] > 1
+    found = exact.log_density({SEEDS: fresh_seeds((600, 11), generator)}).numpy()
+    for cell in (0, 10):
+        ratios = np.exp(found[:, cell] - forward_algorithm([1, 2], readings[cell])[0])
+        assert ratios.mean() == pytest.approx(1, abs=4 * stats.sem(ratios))

@@ -6,13 +6,13 @@ import torch
 
 from torchssa.inference.population_blocks import Population
 from torchssa.inference.priors import Priors
-from torchssa.inference.state import State
+from torchssa.inference.state import Block, State
 
 COUNT_STEP, RATE_SD, MEAN_SD, COVARIANCE_SD = 5, 0.03, 0.3, 0.02
 WARMUP, DRAWS = 60_000, 90_000
 
 
-class Cells:
+class Cells(Block):
     """One open total moves by a uniform whole step, the next in each iteration.
 
     The paper moves them together, which leaves chains stuck. It has no varying rates; here
@@ -38,11 +38,8 @@ class Cells:
         for index in self._rates:
             state.try_rate(index, RATE_SD * state.normal(*state.fit.shape))
 
-    def retune(self) -> None:
-        pass
 
-
-class Rates:
+class Rates(Block):
     """All shared rates move together by a log-normal step, with its Hastings ratio."""
 
     def __init__(self, state: State, priors: Priors) -> None:
@@ -55,11 +52,8 @@ class Rates:
         accepted = state.try_chains(shared, prior - self._prior + steps.sum(1))
         self._prior = torch.where(accepted, prior, self._prior)
 
-    def retune(self) -> None:
-        pass
 
-
-class MeanAndCovariance:
+class MeanAndCovariance(Block):
     """Every entry of a population's mean and covariance moves together by a normal step."""
 
     def __init__(self, state: State, population: Population) -> None:
@@ -80,6 +74,3 @@ class MeanAndCovariance:
         self._prior = torch.where(
             state.try_population(new, prior - self._prior), prior, self._prior
         )
-
-    def retune(self) -> None:
-        pass

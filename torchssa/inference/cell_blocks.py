@@ -6,12 +6,12 @@ import math
 import torch
 
 from torchssa.inference.adaptation import Scale
-from torchssa.inference.state import State
+from torchssa.inference.state import Block, State
 
 _FARTHEST = 100_000
 
 
-class CountSteps:
+class CountSteps(Block):
     """Whole steps along one direction of the counts that the data leave open.
 
     Every third is a leap to a place drawn evenly in the logarithm of the distance from the least
@@ -37,11 +37,8 @@ class CountSteps:
         steps = steps.abs().ceil().copysign(steps)
         self._scale.learn(state.try_cells(state.cells + steps[:, None] * self._direction), gain)
 
-    def retune(self) -> None:
-        pass
 
-
-class WithinBins:
+class WithinBins(Block):
     """Redraws the real number behind each count, which the likelihood does not see."""
 
     def __init__(self, state: State, which: list[bool]) -> None:
@@ -53,11 +50,8 @@ class WithinBins:
         redrawn = torch.lerp(low, counts + 0.5, state.uniform(*counts.shape).clamp_(1e-9, 1 - 1e-9))
         state.try_cells(torch.where(self._which, redrawn, state.cells), same_fit=True)
 
-    def retune(self) -> None:
-        pass
 
-
-class RateSteps:
+class RateSteps(Block):
     """A random walk on the logarithm of one varying rate, with a step size for each cell."""
 
     def __init__(self, state: State, index: int) -> None:
@@ -67,6 +61,3 @@ class RateSteps:
     def step(self, state: State, gain: float) -> None:
         steps = self._scale.size * state.normal(*state.fit.shape)
         self._scale.learn(state.try_rate(self._index, steps), gain)
-
-    def retune(self) -> None:
-        pass

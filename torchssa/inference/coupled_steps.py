@@ -8,16 +8,16 @@ import torch
 from torch import Tensor
 
 from torchssa.inference.adaptation import Walk
+from torchssa.inference.population_blocks import try_carried
 from torchssa.inference.problem import Problem
-from torchssa.inference.state import State
-from torchssa.inference.trace_blocks import try_carried
+from torchssa.inference.state import Block, State
 from torchssa.inference.warm_start import WarmStart
 from torchssa.likelihoods.traces.linear_noise import LinearNoiseFilter
 
 _NUDGE, _REPEATS = 1e-3, 2
 
 
-class CoupledSteps:
+class CoupledSteps(Block):
     def __init__(
         self, state: State, problem: Problem, guide: LinearNoiseFilter, warm: WarmStart
     ) -> None:
@@ -46,7 +46,8 @@ class CoupledSteps:
             steps = (self._response @ (new - now).T).permute(2, 1, 0)
             mean = state.moments.mean.index_copy(1, self._means, new[:, size:])
             ratio = ratio - self._priors.constrained(free)[1]
-            accepted = try_carried(state, self._populations, shared, mean, steps, ratio)
+            moments = state.moments._replace(mean=mean)
+            accepted = try_carried(state, self._populations, shared, moments, steps, ratio)
             self._walk.learn(now, accepted, gain)
 
     def retune(self) -> None:

@@ -69,7 +69,7 @@ def fit_by_simulation(
         posterior = replace(posterior, report=report)
     if not (isinstance(data, Traces) and problem.varying):
         return posterior
-    cells = cell_draws(posterior, coordinates, measured, options)
+    found = cell_draws(posterior, coordinates, measured, options)
     return replace(
-        posterior, cells={n: torch.as_tensor(v, device=settings.device) for n, v in cells.items()}
+        posterior, cells={n: torch.as_tensor(v, device=settings.device) for n, v in found.items()}
     )

@@ -43,11 +43,11 @@ def cell_draws(
         coefficients = np.linalg.lstsq(simulated.T @ simulated, simulated.T @ logs, 1e-10)[0]
         guesses, real = simulated @ coefficients, seen @ coefficients
         errors = logs - guesses
-        simulated, seen = (torch.from_numpy(g / errors.std(0)).float() for g in (guesses, real))
+        among, wanted = (torch.from_numpy(g / errors.std(0)).float() for g in (guesses, real))
         nearest = torch.cat(
             [
-                torch.cdist(part, simulated).topk(_DRAWS, largest=False).indices
-                for part in seen.split(_AT_ONCE)
+                torch.cdist(part, among).topk(_DRAWS, largest=False).indices
+                for part in wanted.split(_AT_ONCE)
             ]
         )
         found[conditions == group.condition] = real[:, None] + errors[nearest]

@@ -3,7 +3,7 @@
 import torch
 from torch import Tensor
 
-from torchssa.inference.state import State
+from torchssa.inference.state import Block, State
 from torchssa.likelihoods.protocol import SEEDS, Values, fresh_seeds
 from torchssa.likelihoods.traces.particle import MOST_PARTICLES, ParticleFilter
 
@@ -56,7 +56,7 @@ def favour_hard_cells(
             likelihood.effort = likelihood.effort.index_fill(0, cells, effort)
 
 
-class Particles:
+class Particles(Block):
     """Renews the cells' estimates, and tunes their number in warm-up unless it is `fixed`.
 
     Early in warm-up a new estimate is always taken, so that a lucky one cannot hold a chain still.

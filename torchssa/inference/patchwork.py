@@ -4,12 +4,12 @@ import torch
 from torch import Tensor
 
 from torchssa.inference.coordinates import Coordinates
-from torchssa.inference.state import State
+from torchssa.inference.state import Block, State
 
 _PATCHES, _SHARE, _REPEATS = 100, 0.08, 2
 
 
-class Patchwork:
+class Patchwork(Block):
     """`draws` of the coordinates, [draws, coordinates], show roughly where the posterior lies."""
 
     def __init__(self, coordinates: Coordinates, draws: Tensor) -> None:
@@ -37,9 +37,6 @@ class Patchwork:
             values, priors = self._coordinates.constrained(both)
             ratio = torch.sub(*(priors - self._log_density(both)).chunk(2))
             state.try_chains(values[: len(new)], ratio)
-
-    def retune(self) -> None:
-        pass
 
 
 def _covariance(draws: Tensor) -> Tensor:

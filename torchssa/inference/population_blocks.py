@@ -11,7 +11,7 @@ import torch
 
 from torchssa.inference.adaptation import Walk
 from torchssa.inference.priors import Priors
-from torchssa.inference.state import Moments, State
+from torchssa.inference.state import Block, Moments, State
 from torchssa.model.priors import Prior
 
 #: The scale of the prior on each standard deviation of logarithms, and its degrees of freedom.
@@ -41,7 +41,7 @@ class Population:
         return moments.whiten[:, :, self.part].square().sum(1).mul_(_FREEDOM).add_(SD_SCALE**-2)
 
 
-class ConditionalPopulation:
+class ConditionalPopulation(Block):
     """Draws the covariance given the mean, then the mean given the covariance."""
 
     def __init__(self, population: Population) -> None:
@@ -77,11 +77,28 @@ class ConditionalPopulation:
         new = state.population(mean, covariance)
         state.set_population(new, (new.mean + new.log_volume).isfinite().all(1))
 
-    def retune(self) -> None:
-        pass
+
+def try_carried(
+    state: State, populations: Sequence[Population], shared: torch.Tensor, moments: Moments,
+    steps: torch.Tensor, ratio: torch.Tensor | float = 0.0,
+) -> torch.Tensor:  # fmt: skip
+    """Accept or reject new shared values and moments, with `steps` in the cells' logarithms.
+
+    `ratio` is that of the shared values' priors, times the Jacobian of the move.
+    """
+    cells = state.cells * steps.exp()
+    volume = (moments.log_volume - state.moments.log_volume).sum(1) * state.likelihood.units
+    own = moments.log_density(cells) - state.cell_prior() + steps.sum(1)
+    total = ratio + volume + own.sum(1)
+    for population in populations:
+        total += population.log_prob(moments) - population.log_prob(state.moments)
+    total.masked_fill_(cells.log().abs().amax((1, 2)) > 600, -torch.inf)  # overflow
+    accepted = state.try_chains(shared, total, cells)
+    state.set_population(moments, accepted)
+    return accepted
 
 
-class CarriedCells:
+class CarriedCells(Block):
     """Moves one name's mean and spread, and the shared unknowns, carrying every cell along.
 
     Where each cell says little about its own value, or only a product with a shared rate is
@@ -105,17 +122,14 @@ class CarriedCells:
 
         stretch = torch.ones_like(state.moments.mean)
         stretch[:, j, None] = (new[:, -1:] - log_sd).exp()
-        cells, mean = state.cells.clone(), state.moments.mean.clone()
-        mean[:, j] = new[:, -2]
-        cells[:, j] = (mean[:, j, None] + stretch[:, j, None] * (cells[:, j].log() - centre)).exp()
+        steps, mean = torch.zeros_like(state.cells), state.moments.mean.clone()
+        mean[:, j], logs = new[:, -2], state.cells[:, j].log()
+        steps[:, j] = mean[:, j, None] + stretch[:, j, None] * (logs - centre) - logs
         covariance = state.moments.covariance * stretch[:, None] * stretch[..., None]
-        # Stretching one name scales its variance twice over, and each covariance once.
-        ratio = ratio + (population.size + 1) * stretch[:, j].log()
+        # Stretching one name scales its variance twice over, and each covariance and cell once.
+        ratio = ratio + (population.size + 1 + state.likelihood.units) * stretch[:, j].log()
         moments = state.population(mean, covariance)
-        ratio = ratio + population.log_prob(moments) - population.log_prob(state.moments)
-        ratio = ratio.masked_fill(cells[:, j].log().abs().amax(1) > 600, -torch.inf)  # overflow
-        accepted = state.try_chains(shared, ratio, cells)
-        state.set_population(moments, accepted)
+        accepted = try_carried(state, [population], shared, moments, steps, ratio)
         self._walk.learn(now, accepted, gain)
 
     def retune(self) -> None:

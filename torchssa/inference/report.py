@@ -29,4 +29,5 @@ class Report:
     @property
     def warnings(self) -> list[str]:
         vague = f"The data do not determine {'; '.join(self.undetermined)}."
+        vague += " The priors set those intervals."
         return [*self.doubts, *[vague] * bool(self.undetermined)]

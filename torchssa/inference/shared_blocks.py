@@ -6,12 +6,12 @@ import torch
 
 from torchssa.inference.adaptation import Scale, Walk
 from torchssa.inference.priors import Priors
-from torchssa.inference.state import State
+from torchssa.inference.state import Block, State
 
 _FREEDOM = 6.0
 
 
-class ConditionalRates:
+class ConditionalRates(Block):
     """Draws a group of rates from their Gamma conditionals.
 
     Under a Gamma prior that is exact. Any other prior enters through an acceptance step, and a
@@ -43,9 +43,6 @@ class ConditionalRates:
         state.shared = state.shared.index_copy(1, self._columns, torch.where(accepted, moved, now))
         state.fit = state.log_likelihood()
 
-    def retune(self) -> None:
-        pass
-
 
 class Unconstrained(Protocol):
     def unconstrained(self, values: torch.Tensor) -> torch.Tensor: ...
@@ -53,7 +50,7 @@ class Unconstrained(Protocol):
     def constrained(self, free: torch.Tensor) -> tuple[torch.Tensor, torch.Tensor]: ...
 
 
-class SharedSteps:
+class SharedSteps(Block):
     """A random walk on all shared unknowns, then a fresh draw from a Student-t fit to warm-up.
 
     `guess` is a centre and a covariance's root to begin with. The likelihood is then taken to be

@@ -1,7 +1,7 @@
 """The state of all chains, and the accept-or-reject steps that blocks are made of."""
 
 from collections.abc import Sequence
-from typing import NamedTuple, Protocol
+from typing import NamedTuple
 
 import torch
 
@@ -30,9 +30,10 @@ class Moments(NamedTuple):
         return logs.addcmul_(normals, normals, value=0.5).sum(1).neg_()
 
 
-class Block(Protocol):
+class Block:
     def step(self, state: "State", gain: float) -> None:
         """Update every chain. `gain` is how far proposals may adapt: zero after warm-up."""
+        raise NotImplementedError
 
     def retune(self) -> None:
         """A window of warm-up has ended."""

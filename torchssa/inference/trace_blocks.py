@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 
 from torchssa.inference.adaptation import Scale, Walk
-from torchssa.inference.population_blocks import Population
+from torchssa.inference.population_blocks import Population, try_carried
 from torchssa.inference.state import Block, State
 
 _FROM_POPULATION, _FAR = 0.25, 12.0
@@ -18,24 +18,7 @@ def _times(roots: Tensor, vectors: Tensor) -> Tensor:
     return (roots @ vectors.permute(2, 1, 0)).permute(2, 1, 0)
 
 
-def try_carried(
-    state: State, populations: Sequence[Population], shared: Tensor, mean: Tensor, steps: Tensor,
-    ratio: Tensor | float = 0.0,
-) -> Tensor:  # fmt: skip
-    """Accept or reject new shared values and means, with `steps` in the cells' logarithms.
-
-    `ratio` is that of the shared values' priors.
-    """
-    cells, moments = state.cells * steps.exp(), state.moments._replace(mean=mean)
-    total = ratio + (moments.log_density(cells) - state.cell_prior() + steps.sum(1)).sum(1)
-    for population in populations:
-        total += population.log_prob(moments) - population.log_prob(state.moments)
-    accepted = state.try_chains(shared, total, cells)
-    state.set_population(moments, accepted)
-    return accepted
-
-
-class CellWalk:
+class CellWalk(Block):
     """A random walk on the logarithms of a cell's values, with a covariance for each cell.
 
     Under a noisy likelihood cells say little, and some proposals come from the population instead.
@@ -85,7 +68,7 @@ class CellWalk:
         self._moves, self._seen = 0 * self._moves, 0
 
 
-class Swaps:
+class Swaps(Block):
     """Exchanges two of a cell's values, as for two decay rates that its trace cannot tell apart.
 
     Pairs that warm-up never sees exchanged are given up.
@@ -114,7 +97,7 @@ class Swaps:
         self._orders, self._rates = [self._orders[j] for j in kept], [self._rates[j] for j in kept]
 
 
-class Shifts:
+class Shifts(Block):
     """Moves a population's means, and each cell as far as its own data would let it follow.
 
     Along a product that is all the traces determine, the conditional draws alone would creep.
@@ -131,16 +114,15 @@ class Shifts:
         now, shift = state.moments.mean[:, part], torch.zeros_like(state.moments.mean)
         shift[:, part] = self._walk.propose(state, now) - now
         steps = (roots @ (roots.mT @ (shift @ self._whiten.T @ self._whiten).T)).permute(2, 1, 0)
-        accepted = try_carried(
-            state, [self._population], state.shared, state.moments.mean + shift, steps
-        )
+        moments = state.moments._replace(mean=state.moments.mean + shift)
+        accepted = try_carried(state, [self._population], state.shared, moments, steps)
         self._walk.learn(now, accepted, gain)
 
     def retune(self) -> None:
         self._walk.retune()
 
 
-class InTurn:
+class InTurn(Block):
     """One of these blocks in each iteration."""
 
     def __init__(self, blocks: Sequence[Block]) -> None:
