@@ -30,8 +30,12 @@ def check_agreement(peer, last, cohort):
     """A peer's speed counts only if it simulated the same process."""
     ours = np.stack([cohort[name][:, -1] for name in cohort.model.species], axis=1)
     error = ours.std(axis=0) * np.sqrt(1 / len(last) + 1 / len(ours))
-    if (np.abs(last.mean(axis=0) - ours.mean(axis=0)) > 5 * error + 1e-3).any():
-        raise SystemExit(f"{peer} disagrees on {cohort.model.name}: {last.mean(0)}, {ours.mean(0)}")
+    for name, theirs, own, sd in zip(
+        cohort.model.species, last.mean(0), ours.mean(0), error, strict=True
+    ):
+        # A rare molecule may be in one of the peer's few cells, and in none of ours.
+        if abs(theirs - own) > 5 * sd + 1 / len(last):
+            raise SystemExit(f"{peer} disagrees on {cohort.model.name}: {name}, {theirs} or {own}")
 
 
 def measure(model, end):

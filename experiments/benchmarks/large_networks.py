@@ -20,7 +20,7 @@ from timing import events_of, fastest, header, machine, row
 import torchssa as ts
 
 MODELS = Path(os.environ.get("TORCHSSA_DATA", "../shared/data")) / "models"
-#: GillesPy2 takes minutes to compile a larger network, and is the slowest peer well before it.
+#: GillesPy2 and libRoadRunner take minutes to compile a larger network, and are by then far behind.
 _MOST_COMPILED, _EVENTS = 400, 1.2e7
 
 
@@ -70,16 +70,16 @@ NETWORKS = {
 } | {
     f"{family.__name__}_{size}": (functools.partial(family, size), span / size)
     for family, span in [(ring, 4e4), (binding, 1e4), (genes, 2e4)]
-    for size in (20, 60, 200, 1_000, 4_000)
+    for size in (20, 60, 100, 200, 1_000, 4_000)
 }
 
 
 def measure(name):
     model, times = NETWORKS[name][0](), np.linspace(0, NETWORKS[name][1], 11)
     cells = int(_EVENTS / ts.simulate(model, times, 8, seed=1).events.double().mean()) + 8
-    cohort = ts.simulate(model, times, cells, seed=1, record=model.species)
+    cohort = ts.simulate(model, times[-1:], max(cells, 300), seed=1, record=model.species)
     each = cohort.events.double().mean().item()
-    skipped = {"rebop"} | ({"GillesPy2"} if len(model.reactions) > _MOST_COMPILED else set())
+    skipped = ["rebop", *["GillesPy2", "libRoadRunner"] * (len(model.reactions) > _MOST_COMPILED)]
     runs = {peer: make(model, times) for peer, make in PEERS.items() if peer not in skipped}
     for peer, run in runs.items():
         began = time.perf_counter()

@@ -128,7 +128,9 @@ def rebop_core_peer(model, times):
         core.run(times[-1] / 50, 1, params={}, seed=0, sparse=sparse)
         return time.perf_counter() - began
 
-    sparse = min((False, True), key=lambda sparse: min(trial(sparse) for _ in range(3)))
+    # A dense step costs reactions times species, and trying it on a large network takes minutes.
+    choices = (True,) if len(model.reactions) > 400 else (False, True)
+    sparse = min(choices, key=lambda sparse: min(trial(sparse) for _ in range(3)))
 
     def run(cells):
         steps = len(times) - 1

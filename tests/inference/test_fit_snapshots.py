@@ -105,7 +105,8 @@ def test_simulation_takes_over_for_protein_counts():
         parameters={"k": 30, "burst": 8, "scale": 2},
         observations={"gfp": "LogNormal(log(scale * P + 20), 0.03)"},
     )
-    fit = ts.fit(model, measured(model, 150), ["burst", "scale"], sampler="map", seed=1)
+    with pytest.warns(UserWarning, match=r"only burst \* scale"):
+        fit = ts.fit(model, measured(model, 150), ["burst", "scale"], sampler="map", seed=1)
     assert fit.method == "simulation" and "too large" in repr(fit)
     assert fit.optimum["burst"] * fit.optimum["scale"] == pytest.approx(16, rel=0.08)
 
