@@ -29,13 +29,13 @@ def sized(run):
 def check_agreement(peer, last, cohort):
     """A peer's speed counts only if it simulated the same process."""
     ours = np.stack([cohort[name][:, -1] for name in cohort.model.species], axis=1)
-    error = ours.std(axis=0) * np.sqrt(1 / len(last) + 1 / len(ours))
-    for name, theirs, own, sd in zip(
-        cohort.model.species, last.mean(0), ours.mean(0), error, strict=True
-    ):
-        # A rare molecule may be in one of the peer's few cells, and in none of ours.
-        if abs(theirs - own) > 5 * sd + 1 / len(last):
-            raise SystemExit(f"{peer} disagrees on {cohort.model.name}: {name}, {theirs} or {own}")
+    # The mean of a rare species over a few cells is far from normal, so those are summed.
+    rare = ours.mean(0) * len(last) < 20
+    ours, last = (np.column_stack([own[:, ~rare], own[:, rare].sum(1)]) for own in (ours, last))
+    error = ours.std(0) * np.sqrt(1 / len(last) + 1 / len(ours))
+    if (far := np.abs(last.mean(0) - ours.mean(0)) > 5 * error + 1e-3).any():
+        means = last.mean(0)[far], ours.mean(0)[far]
+        raise SystemExit(f"{peer} disagrees on {cohort.model.name}: {means}")
 
 
 def measure(model, end):

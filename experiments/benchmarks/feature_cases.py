@@ -276,6 +276,7 @@ def gp_fit(genes, ess, points=8):
 
 
 grown("GP optimum, times", "times", 8, lambda n: gp_fit(5, 0, n))
+grown("GP fit, times", "times", 8, lambda n: gp_fit(5, 200, n))
 
 
 @case("GP rank", "genes", 10_000)

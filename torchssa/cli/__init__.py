@@ -1,5 +1,6 @@
 """The command line: arguments in, one front-door call, files out."""
 
+import gc
 import sys
 import warnings
 from typing import Annotated
@@ -38,7 +39,11 @@ def _options(
 
 def main() -> None:
     warnings.formatwarning = lambda message, *_, **__: f"warning: {message}\n"
+    # Searching torch's objects for cycles, as they load and again at exit, takes most of a second.
+    gc.set_threshold(200_000)
     try:
         app(prog_name="torchssa")
     except ts.Error as error:
         sys.exit(f"error: {error}")
+    finally:
+        gc.freeze()

@@ -70,7 +70,8 @@ def by_cell_and_time(cell: np.ndarray, times: np.ndarray) -> np.ndarray:
 def is_label(table: Table, column: int) -> bool:
     """Whether it is text with no numbers, or mostly words. Any other column must be numbers."""
     texts = table.columns[column]
-    if texts.dtype != object or sum(map(bool, map(cells.is_number, texts[:_TOP]))) > _TOP // 2:
+    top = texts[:_TOP]
+    if texts.dtype != object or 2 * sum(map(bool, map(cells.is_number, top))) > len(top):
         return False
     codes, distinct = pd.factorize(texts)
     present = ~cells.are_missing(distinct)

@@ -146,7 +146,7 @@ def _texts(source: bytes, separator: str, width: int, skipped: int, **options: A
             line = skipped + int(found[1]) + 1
             raise DataError(f"line {line} opens a quotation that is never closed.") from None
         raise DataError(f"the table cannot be read: {str(error).strip()}") from None
-    return np.asarray(frame.to_numpy())
+    return np.asarray(frame.to_numpy(object))
 
 
 def _stripped(cells: np.ndarray) -> np.ndarray:

@@ -11,6 +11,8 @@ import torch
 from torch import Tensor
 
 LEAST_TERMS, MOST_TERMS = 32, 256
+#: Past this many terms over the length scale, the rest hold under 1e-14 of the variance.
+TERMS_A_LENGTH = 7
 
 
 class Waves:

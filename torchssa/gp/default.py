@@ -6,12 +6,13 @@ sensitivity over (decay + a constant), and the baseline's is logarithmic only ne
 """
 
 import math
+from dataclasses import replace
 
 import torch
 from torch import Tensor
 from torch.nn.functional import logsigmoid, softplus
 
-from torchssa.gp.basis import LEAST_TERMS, Waves
+from torchssa.gp.basis import LEAST_TERMS, TERMS_A_LENGTH, Waves
 from torchssa.gp.design import Design
 from torchssa.gp.laplace import Regression
 from torchssa.gp.noise import Stabiliser, stabiliser
@@ -43,6 +44,13 @@ class Density:
 
     def __getitem__(self, sets: Tensor) -> "Density":
         return Density(self.design[sets])
+
+    def trimmed(self, length: Tensor) -> "Density":
+        """Without the waves that are too fast to count at any of these length scales."""
+        if self.terms == LEAST_TERMS:
+            return self
+        needed = (TERMS_A_LENGTH / length.detach()).nan_to_num(0).max().ceil()
+        return Density(replace(self.design, terms=int(needed.clamp(LEAST_TERMS, self.terms))))
 
     def starts(self) -> Tensor:
         design, chosen = self.design, list(_STARTS)
@@ -131,7 +139,8 @@ class Density:
     def objective(self, points: Tensor) -> Tensor:
         """Minus the log posterior of the priors' scores, with the activity integrated out."""
         values, scores = self.parameters(points)
-        return self.regression(values).laplace()[0].sum(-1) + scores.square().sum((-1, -2)) / 2
+        regression = self.trimmed(values["length"]).regression(values)
+        return regression.laplace()[0].sum(-1) + scores.square().sum((-1, -2)) / 2
 
     def gene_priors(self, points: Tensor, values: dict[str, Tensor], scores: Tensor) -> Tensor:
         """Minus the log density of each gene's coordinates, from their `wide` scores."""

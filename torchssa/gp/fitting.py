@@ -107,6 +107,9 @@ def _fit_batch(
     report: Callable[[float], None],
 ) -> list[RegulatorFit]:
     optima, converged = _optimise(problem, restarts, generator)
+    if isinstance(problem, Density):
+        # With room for draws whose length scale is far shorter.
+        problem = problem.trimmed(problem.parameters(optima)[0]["length"] / 2)
     best = {name: values[:, 0].cpu() for name, values in problem.named(optima).items()}
     for (data, anchor), clearest in zip(sets, problem.signal(optima).argmax(1), strict=True):
         if scale_gene(anchor) is None:

@@ -13,8 +13,8 @@ from torchssa.model.expression import COMPARISONS, INFINITY, TIME, Expr, symbols
 
 Tensors = Mapping[Expr, torch.Tensor]
 
-#: The most elements that one evaluation holds at a time.
-_CHUNK = 2**20
+#: The most elements that one evaluation holds at a time: on the CPU, what its cache holds.
+_CHUNK = {"cpu": 2**17, "cuda": 2**22}
 _ABRUPT = (*COMPARISONS, "floor", "ceil", "abs", "min", "max")
 
 
@@ -41,7 +41,8 @@ class Sum:
     def __call__(self, values: Tensors) -> torch.Tensor:
         """[batch, cells], for values that are [batch, 1] or [batch, cells]."""
         batch = max((len(values[name]) for name in self.inputs), default=1)
-        total, step = self._weight.new_zeros(batch, self._cells), max(1, _CHUNK // batch)
+        total = self._weight.new_zeros(batch, self._cells)
+        step = max(1, _CHUNK.get(total.device.type, 2**20) // batch)
         for first in range(0, len(self._cell), step):
             rows = slice(first, first + step)
             cell = self._cell[rows]
@@ -49,7 +50,7 @@ class Sum:
             for name in self.inputs:
                 own = values[name]
                 known[name] = own if own.shape[1] == 1 else own.index_select(1, cell)
-            total = total.index_add(1, cell, self._summands(known, rows).expand(batch, len(cell)))
+            total.index_add_(1, cell, self._summands(known, rows).expand(batch, len(cell)))
         return total
 
     def _summands(self, known: dict[Expr, torch.Tensor], rows: slice) -> torch.Tensor:
