@@ -184,3 +184,15 @@ def test_a_stationary_start_before_a_step(method):
         model, data, initial="stationary", method=method, per_cell=True, **options
     )
     assert abs((found.numpy() - truth).mean()) < 4 * stats.sem(found.numpy() - truth) + 0.02
+
+
+def test_one_busy_cell_raises_the_limit_on_events_and_leaves_the_others_as_they_were():
+    model = ts.Model(reactions=["-> X : k"], parameters={"k": 5}, observations={"y": "Poisson(X)"})
+    table = pd.DataFrame({"cell": [0, 1, 2], "time": 1, "y": [4, 60_000, 7], "k": [5, 6e4, 5]})
+    options = {"method": "particle", "particles": 200, "seed": 1, "per_cell": True}
+    found = ts.log_likelihood(model, ts.read_traces(table), **options)
+    calm = ts.log_likelihood(model, ts.read_traces(table.assign(k=5)), **options)
+    assert found[[0, 2]].equal(calm[[0, 2]])
+    # One particle's weight has a relative sd of 0.4.
+    exact = stats.norm.logpdf(0, 0, np.sqrt(120_000))
+    assert found[1].item() == pytest.approx(exact, abs=4 * 0.4 / np.sqrt(200))

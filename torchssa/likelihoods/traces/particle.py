@@ -39,8 +39,8 @@ class ParticleFilter(TraceLikelihood):
         #: Each cell has this many times `particles`: a few traces are far harder than the rest.
         self.effort = torch.ones(self.units, dtype=torch.int64, device=self.device)
         #: Of the last evaluation: the events of one particle over all cells, and of the busiest
-        #: one that was resampled; and whether any was dropped.
-        self.events, self._busiest, self._dropped = 0.0, 0, False
+        #: one that was resampled; and the cells of which any was dropped.
+        self.events, self._busiest, self._dropped = 0.0, 0, set[int]()
         self._stops = np.union1d(0, self.times.cpu().numpy())
         self._arguments = [Evaluator(law.args, self.device) for law in self.laws.values()]
 
@@ -50,12 +50,14 @@ class ParticleFilter(TraceLikelihood):
         return part
 
     def log_density(self, values: Values) -> Tensor:
-        chains = self.chains_of(values)
-        self.events, self._busiest, self._dropped = 0.0, 0, False
-        found = self.times.new_empty(chains, self.units)
-        for effort in self.effort.unique().tolist():
-            size, alike = effort * self.particles, (self.effort == effort).nonzero()[:, 0]
-            for cells in alike.split(max(1, _AT_ONCE[self.device.type] // (chains * size))):
+        found, self._busiest = self.times.new_empty(self.chains_of(values), self.units), 0
+        return self._fill(found, torch.arange(self.units, device=self.device), values)
+
+    def _fill(self, found: Tensor, wanted: Tensor, values: Values) -> Tensor:
+        self.events, self._dropped, efforts = 0.0, set(), self.effort[wanted]
+        for effort in efforts.unique().tolist():
+            size, alike = effort * self.particles, wanted[efforts == effort]
+            for cells in alike.split(max(1, _AT_ONCE[self.device.type] // (len(found) * size))):
                 with one_thread(True), torch.inference_mode():
                     total = sum(step[0] for step in self._filter(cells, values, size))
                 found[:, cells] = total
@@ -70,15 +72,13 @@ class ParticleFilter(TraceLikelihood):
         """The log density, once the limit on events is far from any particle that counts."""
         particles = self.chains_of(values) * self.units * self.particles
         most = min(max(_WORST_STEP // particles, 10**6), _MOST_EVENTS)
-        while True:
-            found = self.log_density(values)
-            if (
-                not self._dropped
-                or _RUNAWAY * self._busiest <= self.max_events
-                or self.max_events >= most
-            ):
-                return found
-            self.max_events = min(4 * self.max_events, most)
+        found = self.log_density(values)
+        while self._dropped and self.max_events < min(_RUNAWAY * self._busiest, most):
+            self.max_events, events = min(4 * self.max_events, most), self.events
+            # The other cells would come out the same.
+            self._fill(found, self.effort.new_tensor(sorted(self._dropped)), values)
+            self.events = max(events, self.events)
+        return found
 
     def hidden(self, values: Values, draws: int, generator: torch.Generator) -> Tensor:
         """Each draw follows one of the last particles back through its ancestors."""
@@ -149,7 +149,8 @@ class ParticleFilter(TraceLikelihood):
             if _RUNAWAY * most > self.max_events or least < 0:
                 lost = ((events < 0).sum(1) > size / 2).any() * self.max_events
                 most = int(events.gather(1, parents).max().maximum(lost))
-            self._busiest, self._dropped = max(self._busiest, most), self._dropped or least < 0
+                self._dropped.update(cells[(events < 0).view(*shape, -1).any((0, 2))].tolist())
+            self._busiest = max(self._busiest, most)
             yield (top + (edges[:, -1:] / size).log()).view(shape), state, parents
             state = state.take_along_dim(parents[..., None], 1)
 
