@@ -96,7 +96,8 @@ def main(cohorts=100):
         for axes, name in zip(panels, ranks, strict=False):
             axes.axhspan(*stats.binom.interval(0.95, cohorts, 0.1), color="0.88")
             axes.hist(ranks[name], np.linspace(0, 1, 11), color="#1f6fb2")
-            axes.set(title=name, xticks=[0, 1])
+            axes.set_title(name, size=9)
+            axes.set_xticks([0, 1])
         for axes in panels[len(ranks.columns) :]:
             axes.set_axis_off()
         panels[0].set_ylabel(f"{study}: cohorts")

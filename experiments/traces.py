@@ -37,8 +37,9 @@ def lotka_volterra():
 
 
 def gal1():
+    """The noise and the other rates are held at the authors' defaults."""
     model, data = trace_models.gal1()
-    fit = timed(model, data, ["c1", "c5", "c6", "sigma"], method="lna", draws=600)
+    fit = timed(model, data, ["c1", "c5", "c6"])
     fit.plot("cells").savefig(FIGURES / "gal1_cells.png", dpi=75)
 
 
@@ -81,17 +82,17 @@ def egfp_wider():
     egfp("sqrt(sigma**2 + (floor / (scale * p + offset))**2)", ["floor"], every=3)
 
 
+def covers(draws, truth):
+    low, high = np.quantile(draws.flatten(0, 1), [0.05, 0.95], 0)
+    return np.mean((low <= truth) & (truth <= high))
+
+
 def coverage(fit, truth, cohort):
     """Whether each 90% interval holds the truth, and the share of the cells' own that do."""
-    summary = fit.summary()
-    found = {
-        name: summary["q05"][name] <= value <= summary["q95"][name] for name, value in truth.items()
-    }
+    found = {name: covers(fit[name], value) for name, value in truth.items()}
     for name, draws in fit.cells.items():
-        low, high = np.quantile(draws.flatten(0, 1), [0.05, 0.95], 0)
-        own = cohort.extrinsic[name].numpy()
-        found[f"each cell's {name}"] = np.mean((low <= own) & (own <= high))
-    return found | {"least ESS": summary["ess"].min()}
+        found[f"each cell's {name}"] = covers(draws, cohort.extrinsic[name].numpy())
+    return found | {"least ESS": fit.summary()["ess"].min()}
 
 
 def report(found):
@@ -99,7 +100,17 @@ def report(found):
     print(pd.DataFrame(found).astype(float).agg(["mean", "sem"]).round(3).T, flush=True)
 
 
-def hog1(cohorts=10):
+def ratio_coverage(fit, cohort):
+    """STL1 follows RSC over PTP2 far more than either alone."""
+    variance = fit["Sigma[RSC,RSC]"] - 2 * fit["Sigma[RSC,PTP2]"] + fit["Sigma[PTP2,PTP2]"]
+    drawn, own = (cells["RSC"] / cells["PTP2"] for cells in (fit.cells, cohort.extrinsic))
+    return {
+        "variance of log(RSC / PTP2)": covers(variance, 0.4),
+        "each cell's RSC / PTP2": covers(drawn, own.numpy()),
+    }
+
+
+def hog1(cohorts=20):
     """The default fit, from a wrong start."""
     model = ts.load_model("hog1").replace(observations={"STL1": "Normal(STL1, 10 + 0.1 * STL1)"})
     truth = {"c8": 1.5, "c9": 1e-5, "mu[RSC]": np.log(80), "mu[PTP2]": np.log(20)}
@@ -108,7 +119,7 @@ def hog1(cohorts=10):
     for seed in range(int(cohorts)):
         cohort = ts.simulate(model, np.linspace(100, 2000, 20), 200, seed=seed)
         fit = timed(model, ts.read_traces(cohort.observe(seed)), ["c8", "c9", "RSC"], start=start)
-        found.append(coverage(fit, truth, cohort))
+        found.append(coverage(fit, truth, cohort) | ratio_coverage(fit, cohort))
     report(found)
 
 

@@ -65,7 +65,7 @@ class Emulator:
         # Wider than this, the regression's quadratic would miss. A variance is a spread squared.
         widest = np.where(own.spreads, _WIDEST / 2, _WIDEST)
         for round_ in range(_ROUNDS):
-            local = self._regress(centre, root, self.cells if near else self.cells // 5)
+            local = self._regress(centre, root, near)
             point = torch.from_numpy(centre)[None]
             pull = root.T @ value_and_gradient(prior_energy(own), point)[1][0].numpy()
             precision = (
@@ -99,8 +99,8 @@ class Emulator:
             own, point[0], torch.from_numpy(axes @ axes.T @ slope), information
         ), laplace(own, best, information, converged)
 
-    def _regress(self, centre: np.ndarray, root: np.ndarray, cells: int) -> _Local:
-        size = len(centre)
+    def _regress(self, centre: np.ndarray, root: np.ndarray, near: bool) -> _Local:
+        size, cells = len(centre), self.cells if near else self.cells // 5
         first, second = np.triu_indices(size)
 
         def design(count: int) -> tuple[np.ndarray, np.ndarray]:
@@ -112,8 +112,11 @@ class Emulator:
         spurious, squares, count = [], 0.0, 0
         for found in self._regressor(design, cells):
             seen, scatter = found.seen, found.scatter
-            # The data's own scatter keeps the weights sensible while the model is far off.
-            mixed = (scatter + np.cov(seen.T, bias=True)) / 2 + 1e-4 * np.eye(len(scatter))
+            # The data's own scatter keeps the weights sensible while the model is far off. That of
+            # few cells is noisy, and would make the intervals too narrow.
+            share = 0.5 * len(seen) / (len(seen) + 20 * len(scatter) * near)
+            mixed = (1 - share) * scatter + share * np.cov(seen.T, bias=True)
+            mixed += 1e-4 * np.eye(len(scatter))
             weights = np.linalg.inv(mixed * (1 / len(seen) + found.inverse[0, 0]))
             gap, effects = found.coefficients[0] - seen.mean(0), found.coefficients[1 : 1 + size]
             slope += effects @ weights @ gap

@@ -39,7 +39,8 @@ def plot_posterior(posterior: Posterior, kind: str, names: str | Sequence[str] |
         figure, panels = panel_grid(len(draws))
         for axes, (name, values) in zip(panels, draws.items(), strict=True):
             (_marginal if kind == "marginals" else _trace)(axes, name, values)
-    verdict = "" if posterior.converged else " (NOT CONVERGED)"
+    verdict = " (IN DOUBT: see the fit's warnings)" * bool(posterior.report.doubts)
+    verdict = verdict if posterior.converged else " (NOT CONVERGED)"
     figure.suptitle(f"{posterior.model.name}: {kind}{verdict}", parse_math=False)
     return figure
 
