@@ -191,3 +191,19 @@ def test_bare_times_that_could_be_a_row_of_measurements(file, recwarn, header, d
     data = ts.read_snapshots(file("|".join([header, *rows])), wide="M")
     assert len(data) == 600
     assert ["could as well be measurements" in str(w.message) for w in recwarn] == [True] * doubtful
+
+
+@pytest.mark.parametrize(
+    ("read", "text", "wide"),
+    [
+        (ts.read_traces, "cell,time,y|a,1,5|b,2,7|Total,3,12", None),
+        (ts.read_traces, "time,cell,y|1,a,5|1,mean,5|2,b,7|2,mean,7", None),
+        (ts.read_snapshots, "strain,time,y|wt,1,5|wt,2,7|Sum,,12|Average,1.5,6", None),
+        (ts.read_snapshots, "cell,1min,2min|a,5,|b,,7|Mean,5,7", "y"),
+        (ts.read_traces, "time,cell_1|1,5|2,7|Total,12", "y"),
+    ],
+)
+def test_rows_that_sum_up_the_others_are_no_cells(read, text, wide, file):
+    with pytest.warns(UserWarning, match="sum up the others"):
+        data = read(file(text), wide=wide)
+    assert (data.times.tolist(), data["y"].tolist()) == ([1, 2], [5, 7])

@@ -211,3 +211,16 @@ def test_hard_traces_get_more_particles_and_stay_unbiased():
     for cell in (0, 10):
         ratios = np.exp(found[:, cell] - forward_algorithm([1, 2], readings[cell])[0])
         assert ratios.mean() == pytest.approx(1, abs=4 * stats.sem(ratios))
+
+
+def test_linear_noise_keeps_hidden_counts_within_their_conserved_totals():
+    model = ts.Model(
+        reactions=["Off <-> On : 3, 3", "On -> On + P : k", "P -> : 1"],
+        species={"Off": 1},
+        parameters={"k": 200},
+        observations={"y": "Normal(P, 15)"},
+    )
+    with pytest.warns(UserWarning, match="may be poor"):
+        fit = ts.fit(model, measured(model, [1, 2, 3], 4), "k", sampler="map", seed=1)
+    upper = fit.hidden().groupby("name")["upper"].max()
+    assert upper[["Off", "On"]].tolist() == pytest.approx([1, 1]) and upper["P"] > 50

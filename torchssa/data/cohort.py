@@ -77,8 +77,22 @@ class Run:
         return values[name]
 
 
+class Simulated:
+    """A result that keeps its `run`."""
+
+    run: Run
+
+    @property
+    def model(self) -> Model:
+        return self.run.model
+
+    @property
+    def seed(self) -> int:
+        return self.run.seed
+
+
 @dataclass(frozen=True, eq=False, repr=False)
-class Cohort:
+class Cohort(Simulated):
     """Simulated cells. `cohort[name]` is a [cells, times] tensor: int64 for a species.
 
     Attributes:
@@ -113,14 +127,6 @@ class Cohort:
     @property
     def cells(self) -> int:
         return len(self.events)
-
-    @property
-    def model(self) -> Model:
-        return self.run.model
-
-    @property
-    def seed(self) -> int:
-        return self.run.seed
 
     @property
     def arguments(self) -> dict[str, Any]:

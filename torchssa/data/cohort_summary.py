@@ -10,10 +10,9 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import torch
 
-from torchssa.data.cohort import Run
+from torchssa.data.cohort import Run, Simulated
 from torchssa.data.tally import Tally
 from torchssa.model.errors import DataError
-from torchssa.model.model import Model
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -29,7 +28,7 @@ def default_bins(times: int, names: int) -> int:
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Summary:
+class Summary(Simulated):
     """Statistics over all cells at each time, on the CPU.
 
     Attributes:
@@ -56,14 +55,6 @@ class Summary:
     def species(self) -> list[str]:
         """The recorded names, derived quantities among them."""
         return list(self.tallies)
-
-    @property
-    def model(self) -> Model:
-        return self.run.model
-
-    @property
-    def seed(self) -> int:
-        return self.run.seed
 
     def mean(self, name: str) -> torch.Tensor:
         """[times]"""

@@ -24,6 +24,9 @@ _SURE_DECIMAL = {
 is_number = re.compile(_NUMBER).fullmatch
 may_be_thousands = re.compile(_THOUSANDS).fullmatch
 
+#: What a spreadsheet calls a row that sums up the others, in `plain` form.
+TOTALS = frozenset(["total", "totals", "grandtotal", "sum", "mean", "average", "median", "stdev"])
+
 
 def to_floats(texts: np.ndarray) -> np.ndarray | None:
     """The numbers that `texts` spell, with either decimal mark; None unless all are numbers."""

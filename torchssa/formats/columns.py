@@ -1,6 +1,7 @@
 """What the columns of a table of cells are: the cell, the replicate, numbers or labels."""
 
 import re
+import warnings
 from collections.abc import Iterable, Mapping
 from typing import TypeAlias
 
@@ -58,6 +59,24 @@ def by_name(pairs: Iterable[tuple[str, int]]) -> dict[str, int]:
             raise DataError(f"{name!r} cannot be a column's name. Rename it with columns=.")
         columns[name] = column
     return columns
+
+
+def without_totals(table: Table, cell: int | None) -> Table:
+    """Less a cell that is called Mean or the like, and last rows that start with such a word."""
+    dropped = np.zeros(len(table), bool)
+    if cell is not None and table.columns[cell].dtype == object:
+        codes, names = pd.factorize(table.columns[cell])
+        dropped = np.array([name.casefold() in cells.TOTALS for name in names], bool)[codes]
+    if (first := table.columns[0]).dtype == object:
+        for row in range(len(table) - 1, 0, -1):
+            if cells.plain(first[row]) not in cells.TOTALS or (first == first[row]).sum() > 1:
+                break
+            dropped[row] = True
+    if dropped.all() or not dropped.any():
+        return table
+    rows = f"{dropped.sum():,} row(s), from {table.place(int(dropped.argmax()))}"
+    warnings.warn(f"Left out {rows}, that sum up the others.", stacklevel=5)
+    return table.take(~dropped)
 
 
 def by_cell_and_time(cell: np.ndarray, times: np.ndarray) -> np.ndarray:

@@ -15,6 +15,7 @@ from torchssa.formats.columns import (
     cell_column,
     chosen_columns,
     replicate_columns,
+    without_totals,
 )
 from torchssa.formats.headers import Headers
 from torchssa.formats.samples import header_samples
@@ -101,6 +102,7 @@ def _long(source: Source, request: Request) -> Layout:
         _refuse_wide(source, request)
         raise
     cell = cell_column(table, request.cell)
+    table = without_totals(table, cell)
     rest = table.others([time, cell])
     if cell is None and request.columns is None:
         wide.refuse_numbered_cells(table, rest)
@@ -123,7 +125,8 @@ def _refuse_wide(source: Source, request: Request) -> None:
 
 
 def _by_time(table: Table, request: Request, name: str) -> Layout:
-    named = table.others([cell_column(table, None)])
+    cell = cell_column(table, None)
+    table, named = without_totals(table, cell), table.others([cell])
     spread = wide.time_headed(table, named)
     if request.time or not spread:
         raise DataError(
@@ -158,6 +161,7 @@ def _by_time(table: Table, request: Request, name: str) -> Layout:
 def _by_cell(table: Table, request: Request, name: str) -> Layout:
     if request.cell:
         raise DataError("with wide=, each column is a cell. Leave out cell or wide.")
+    table = without_totals(table, None)
     time = table.find(request.time) if request.time else wide.shared_time(table)
     rest = table.others([time])
     beside = {*replicate_columns(table, rest), *map(table.find, request.where or {})} - {time}

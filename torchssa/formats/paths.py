@@ -17,6 +17,7 @@ from torchssa.formats.columns import (
     cell_column,
     chosen_columns,
     replicate_columns,
+    without_totals,
 )
 from torchssa.formats.sources import Source, name_of, positive, read_table
 from torchssa.formats.tables import TIME_NAMES, Table
@@ -50,7 +51,7 @@ def read_paths(
         named = table.others([])
         time_at = table.find(time) if time else table.time_column(named)
         cell_at = cell_column(table, cell)
-        rest = table.others([time_at, cell_at])
+        table, rest = without_totals(table, cell_at), table.others([time_at, cell_at])
         replicates = replicate_columns(table, rest)
         labels = _labels(table, replicates if cell_at is None else [*replicates, cell_at])
         values = _measurements(table, [j for j in rest if j not in replicates], columns)

@@ -4,8 +4,8 @@ from collections.abc import Iterable, Sequence
 
 import numpy as np
 
-from torchssa.model.algebra import factors, mentions
-from torchssa.model.expression import ONE, Expr, combine, symbol, symbols
+from torchssa.model.algebra import factors, mentions, split_factors
+from torchssa.model.expression import ONE, Expr, symbol, symbols
 
 
 def split_law(law: Expr, parameters: set[Expr]) -> tuple[Expr, Expr]:
@@ -14,12 +14,7 @@ def split_law(law: Expr, parameters: set[Expr]) -> tuple[Expr, Expr]:
     def is_free(factor: Expr) -> bool:
         return bool(found := symbols(factor)) and parameters.issuperset(found)
 
-    def part(wanted: bool) -> Expr:
-        sides = ([f for f in side if is_free(f) == wanted] for side in factors(law))
-        above, below = (combine("mul", side) for side in sides)
-        return above / below
-
-    return part(True), part(False)
+    return split_factors(law, is_free)
 
 
 def rate_groups(names: Iterable[str], coefficients: Sequence[Expr]) -> list[dict[str, np.ndarray]]:

@@ -88,6 +88,11 @@ class Measured:
         )
 
 
+def rows_of(kind: np.ndarray) -> list[np.ndarray]:
+    """The rows of kind 0, of kind 1, and so on."""
+    return list(pd.Series(kind).groupby(kind).indices.values())
+
+
 def distinct_rows(table: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """As np.unique by rows with its inverse, but by hashing, and with NaN as a value."""
     index = np.zeros(len(table), np.int64)

@@ -4,12 +4,11 @@ import functools
 from collections.abc import Collection
 
 import numpy as np
-import pandas as pd
 import torch
 from torch import Tensor
 
 from torchssa.likelihoods.master.equation import MOST_WORK, MasterEquation, Solution
-from torchssa.likelihoods.measured import Measured, distinct_rows
+from torchssa.likelihoods.measured import Measured, distinct_rows, rows_of
 from torchssa.likelihoods.protocol import Integrated, Values
 from torchssa.likelihoods.readout import Readout
 from torchssa.likelihoods.values import needed_names
@@ -54,8 +53,7 @@ class SnapshotLikelihood(Integrated):
             needed_names(model, formulas, self._conditions)
         )
         kinds = np.column_stack([np.isnan(measured.values), self._unit * (not alike)])
-        kind = pd.Series(distinct_rows(kinds)[1])
-        self._rows = list(kind.groupby(kind).indices.values())
+        self._rows = rows_of(distinct_rows(kinds)[1])
         self._fineness = 0
         self._readouts, self._finer = self._read(0), self._read(1)
 

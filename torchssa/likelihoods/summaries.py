@@ -9,7 +9,7 @@ from typing import Protocol
 import numpy as np
 
 from torchssa.data.measurements import Traces
-from torchssa.likelihoods.measured import Measured, distinct_rows
+from torchssa.likelihoods.measured import Measured, distinct_rows, rows_of
 
 #: A longer trace is thinned to this many readings, and its times are rounded to this many.
 _MOST_READINGS, _MOST_TIMES = 40, 160
@@ -126,15 +126,11 @@ def groups_of(measured: Measured) -> list[Group]:
     if isinstance(data, Traces):
         return [
             _Traces(condition, data.cell.numpy()[rows], times[rows], values[rows], least)
-            for condition, rows in enumerate(_rows_of(measured.condition))
+            for condition, rows in enumerate(rows_of(measured.condition))
         ]
     kinds, kind = distinct_rows(np.column_stack([measured.condition, times, np.isnan(values)]))
     return [
         _Snapshot(int(condition), time, values[rows], least)
-        for (condition, time, *absent), rows in zip(kinds, _rows_of(kind), strict=True)
+        for (condition, time, *absent), rows in zip(kinds, rows_of(kind), strict=True)
         if not all(absent)
     ]
-
-
-def _rows_of(kind: np.ndarray) -> list[np.ndarray]:
-    return np.split(kind.argsort(kind="stable"), np.bincount(kind).cumsum()[:-1])

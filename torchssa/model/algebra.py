@@ -1,8 +1,8 @@
 """Questions about the form of an expression."""
 
-from collections.abc import Container
+from collections.abc import Callable, Container
 
-from torchssa.model.expression import ONE, ZERO, Expr, fold, substitute
+from torchssa.model.expression import ONE, ZERO, Expr, combine, fold, substitute
 
 
 def factors(expr: Expr) -> tuple[list[Expr], list[Expr]]:
@@ -17,6 +17,15 @@ def factors(expr: Expr) -> tuple[list[Expr], list[Expr]]:
         elif factor is not ONE:
             sides[side].append(factor)
     return sides
+
+
+def split_factors(expr: Expr, is_wanted: Callable[[Expr], bool]) -> tuple[Expr, Expr]:
+    """`expr` as a product of two parts: the factors that are wanted, and the rest."""
+    parts = []
+    for wanted in (True, False):
+        above, below = ([f for f in side if is_wanted(f) == wanted] for side in factors(expr))
+        parts.append(combine("mul", above) / combine("mul", below))
+    return parts[0], parts[1]
 
 
 def mentions(expr: Expr, wanted: Container[Expr]) -> bool:

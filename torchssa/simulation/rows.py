@@ -8,14 +8,13 @@ settles, and a *signal* if it moves smoothly with time.
 from collections.abc import Iterable
 from typing import NamedTuple
 
-from torchssa.model.algebra import factors
+from torchssa.model.algebra import split_factors
 from torchssa.model.expression import (
     TIME,
     Expr,
     apply,
     as_condition,
     as_number,
-    combine,
     fold,
     node,
     rebuild,
@@ -113,24 +112,14 @@ class Rows:
 
     def law_parts(self, propensity: Expr) -> tuple[Expr, Expr]:
         """That one factor, and the rest."""
-        coefficient, rest = self._gather(self._quicken(propensity))
+        coefficient, rest = split_factors(
+            self._quicken(propensity), lambda factor: not self._kind(factor) & _COUNTED
+        )
         # A row of its own even for a plain number, so that another rate is the same kernel.
         first = (
             self.for_step(coefficient) if self._kind(coefficient) else self.constant(coefficient)
         )
         return first, self.for_step(rest)
-
-    def _gather(self, expr: Expr) -> tuple[Expr, Expr]:
-        above, below = factors(expr)
-
-        def part(counted: bool) -> Expr:
-            top, bottom = (
-                combine("mul", (f for f in side if bool(self._kind(f) & _COUNTED) == counted))
-                for side in (above, below)
-            )
-            return top / bottom
-
-        return part(False), part(True)
 
     def _quicken(self, expr: Expr) -> Expr:
         """Use the vectorised power and exponential where their last bits cannot matter.

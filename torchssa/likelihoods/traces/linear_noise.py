@@ -82,6 +82,10 @@ class LinearNoiseFilter(TraceLikelihood):
             for pair in self._on_tensors(own, self._known(values))
         ]
         mean, covariance = steps[-1][2:4]
+        laws = [
+            mean.new_tensor([[law.get(name, 0)] for name in self.model.species])
+            for law in self.model.conservation_laws()
+        ]
         for step in reversed(range(len(steps))):
             if step < len(steps) - 1:
                 (ahead, spread, *_, carried), (_, _, here, within, _) = steps[step + 1], steps[step]
@@ -95,9 +99,11 @@ class LinearNoiseFilter(TraceLikelihood):
                     within + gain @ (covariance - spread) @ gain.mT,
                 )
             sd = covariance.diagonal(dim1=1, dim2=2).clamp(min=0).sqrt()[..., None]
-            found.append(
-                mean + sd * mean.new_empty(*mean.shape[:2], draws).normal_(generator=generator)
-            )
+            drawn = mean + sd * mean.new_empty(*mean.shape[:2], draws).normal_(generator=generator)
+            # A Gaussian would give a single gene a second copy.
+            for weights in laws:
+                drawn = drawn.fmin((weights * mean).sum(1, keepdim=True).clamp(min=0) / weights)
+            found.append(drawn)
         return torch.stack(found[::-1]).permute(3, 2, 0, 1).clamp(min=0)
 
     def _known(self, values: Values) -> dict[Expr, Tensor]:
