@@ -31,7 +31,9 @@ def cell_draws(
     # The far tails of an undetermined rate could take too long to simulate.
     free = coordinates.unconstrained(draws)
     best = coordinates.unconstrained(draws.new_tensor([[*posterior.optimum.values()]]))
-    draws = coordinates.constrained(free.minimum(best + _MOST_ABOVE * coordinates.scale))[0]
+    bulk = free[:: -(-len(free) // 10_000)].quantile(0.99, 0)
+    most = bulk.where(torch.tensor(coordinates.spreads), best + _MOST_ABOVE * coordinates.scale)
+    draws = coordinates.constrained(free.minimum(most))[0]
     settings = cell_settings(model, coordinates.named(draws), _CELLS, dict(options))
     own = {**settings["parameters"], **settings["initial"]}
     logs = np.log([np.maximum(own[name], 0.25 * (name in model.species)) for name in names]).T
