@@ -20,7 +20,8 @@ lint: .venv/installed-dev
 
 # GillesPy2 looks for its build tool on the PATH.
 benchmarks: .venv/installed-benchmarks
-	for script in cohorts overheads startup fitting snapshots filters regulator scale; do \
+	for script in cohorts overheads startup large_networks scale fitting snapshots filters \
+		regulator features; do \
 		PATH="$(CURDIR)/$(BIN):$$PATH" python experiments/benchmarks/$$script.py || exit 1; \
 	done
 
