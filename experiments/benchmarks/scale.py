@@ -70,7 +70,7 @@ def on_dask(workers, cells):
                 yield fastest(functools.partial(run, kind, cells, **options), repeats=1)[0][0]
 
 
-def dask(cells=600_000):
+def dask(cells=2_000_000):
     header("result", "species", "cells", "one worker, s", "two workers, s", "ratio")
     seconds = [list(on_dask(workers, cells)) for workers in (1, 2)]
     for (kind, record), one, two in zip(DASK_CASES, *seconds, strict=True):

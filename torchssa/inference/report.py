@@ -29,5 +29,7 @@ class Report:
     @property
     def warnings(self) -> list[str]:
         vague = f"The data do not determine {'; '.join(self.undetermined)}."
-        vague += " The priors set those intervals."
+        vague += " The priors set those intervals"
+        spread = any("the spread of" in phrase for phrase in self.undetermined)
+        vague += ", and shape any of the cells' own values." if spread else "."
         return [*self.doubts, *[vague] * bool(self.undetermined)]
