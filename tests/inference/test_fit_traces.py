@@ -105,6 +105,8 @@ def test_hidden_bands_cover_and_variance_splits(high):
     expected = fit["sigma"].mean().item() ** 2 * (parts["mean"] ** 2 + parts["total"])
     assert parts["measurement"] == pytest.approx(expected, rel=4 * np.sqrt(5 / 4000))
     assert parts[["intrinsic", "extrinsic", "measurement"]].sum() == pytest.approx(parts["total"])
+    alone = fit.variance([6], 4000, seed=1, record="y")
+    assert list(alone.index) == [("measured:y", 6)] and alone.iloc[0].equals(parts)
 
 
 def test_saving_and_plotting(high, tmp_path):

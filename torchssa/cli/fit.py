@@ -71,7 +71,7 @@ def fit(
     boundary: Boundary = None,
     combinatorial: Combinatorial = False,
 ) -> None:
-    """Infer rates and cell-to-cell variability, and show the posterior's summary."""
+    """Infer rates and cell-to-cell variability."""
     check_outputs(out, plot)
     check_choice(plot_kind, ("marginals", "traces", "predictive", "cells"), "--plot-kind")
     check_choice(kind or "paths", ("snapshots", "traces", "paths"), "--kind")

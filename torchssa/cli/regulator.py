@@ -52,7 +52,7 @@ def regulator(
     where: Where = None,
     sheet: Sheet = None,
 ) -> None:
-    """Infer a regulator's activity from its targets, and rank other genes as targets."""
+    """Infer a regulator's activity, and rank genes as its targets."""
     from torchssa.formats.writing import write_table
 
     check_outputs(out, plot)

@@ -64,7 +64,7 @@ def simulate(
     boundary: Boundary = None,
     combinatorial: Combinatorial = False,
 ) -> None:
-    """Simulate a cohort of cells, and show the mean and spread at the last time."""
+    """Simulate a cohort, and show its last mean and spread."""
     if not 0 < t_end < float("inf"):
         raise typer.BadParameter("must be a finite time after 0.", param_hint="--t-end")
     if bins is not None and not summary:

@@ -151,6 +151,7 @@ class Posterior:
         """By species and time: the mean, and the variance split into intrinsic and extrinsic.
 
         Each observation has rows too, as `measured:NAME`, with the part that `measurement` adds.
+        `record` picks among species and observations.
         """
         return prediction.split_variance(
             self.model, self.predictive_draws, times, cells, self._started(options)

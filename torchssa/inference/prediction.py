@@ -89,16 +89,23 @@ def split_variance(
     """
     means = {name: values.mean() for name, values in draws.items()}
     settings = cell_settings(model, means, arguments.whole(cells, "cells", 2), options)
+    record, everything = options.get("record"), [*model.species, *model.derived]
+    record = [*everything, *model.observations] if record is None else record
+    wanted = [record] if isinstance(record, str) else list(record)
+    if observed := [name for name in model.observations if name in wanted]:
+        # An observation may read anything.
+        others = [name for name in wanted if name not in observed]
+        settings["record"] = list(dict.fromkeys([*everything, *others]))
     first = simulate(model, times, cells, **settings)
     second = simulate(model, times, cells, **settings | {"seed": settings["seed"] ^ 1})
     # Each name in both twins, and in the first again with other noise.
-    sets = {name: [first[name], second[name], first[name]] for name in first}
-    if model.observations and options.get("record") is None:
+    sets = {name: [first[name], second[name], first[name]] for name in first if name in wanted}
+    if observed:
         seen = [
             twin.observe(settings["seed"] + turn)
             for turn, twin in enumerate((first, second, first))
         ]
-        for name in model.observations:
+        for name in observed:
             sets[f"measured:{name}"] = [
                 torch.tensor(table[name].to_numpy()).view(cells, -1) for table in seen
             ]

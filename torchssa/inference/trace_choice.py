@@ -24,7 +24,8 @@ def choose_method(
     hopeless, slow = _HOPELESS[exact.device.type], "the exact filter would take too long"
     cost = exact.events * exact.particles
     summaries = (
-        fewest_cells >= LEAST_CELLS
+        not fixed_particles
+        and fewest_cells >= LEAST_CELLS
         and len(problem.shared) + len(problem.moments) <= _MOST_UNKNOWNS
         and exact.events <= _MOST_EVENTS[exact.device.type] * exact.units
     )
