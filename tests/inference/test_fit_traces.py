@@ -222,7 +222,9 @@ def test_linear_noise_keeps_hidden_counts_within_their_conserved_totals():
         parameters={"k": 200},
         observations={"y": "Normal(P, 15)"},
     )
+    # The sudden fall would take the mean of On below zero.
+    table = pd.DataFrame({"time": [3, 4, 5, 5.3, 5.4, 5.5], "y": [95, 110, 160, 5, 20, 10]})
     with pytest.warns(UserWarning, match="may be poor"):
-        fit = ts.fit(model, measured(model, [1, 2, 3], 4), "k", sampler="map", seed=1)
+        fit = ts.fit(model, ts.read_traces(table), "k", sampler="map", seed=1)
     upper = fit.hidden().groupby("name")["upper"].max()
     assert upper[["Off", "On"]].tolist() == pytest.approx([1, 1]) and upper["P"] > 50

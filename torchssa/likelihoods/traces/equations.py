@@ -52,6 +52,7 @@ class Equations:
         self.mean, every = [symbol(name) for name in model.species], range(len(model.species))
         self.covariance = [[symbol(f"#P {min(i, j)} {max(i, j)}") for j in every] for i in every]
         self.carried = [[symbol(f"#F {i} {j}") for j in every] for i in every] * tracked
+        self.conserved = model.conservation_laws()
         self.readings = [symbol(f"#y {column}") for column in range(len(laws))]
 
         rates = hold_steps([reaction.propensity for reaction in model.reactions], set(self.mean))
@@ -134,12 +135,22 @@ class Equations:
             gap * gap / variance + apply("log", variance) + _LOG_2PI
         ) * -0.5 - y * logarithmic
         update = {TOTAL: TOTAL + where(seen, where(sound, density, -INFINITY), 0)}
-        for i, name in enumerate(self.mean):
-            moved = name + reach[i] * gain * gap
-            update[name] = where(moved < 0, 0, moved)
+        moved = {name: name + own * gain * gap for name, own in zip(self.mean, reach, strict=True)}
+        update |= self._not_negative(moved)
+        for i in range(len(self.mean)):
             for j, entry in enumerate(self.covariance[i][: i + 1]):
                 update[entry] = entry - reach[i] * reach[j] * (gain * scale)
         return update
+
+    def _not_negative(self, means: Action) -> Action:
+        """What is added to a count is taken from those that share its conserved total."""
+        kept = {name: where(mean < 0, 0, mean) for name, mean in means.items()}
+        for law in self.conserved:
+            names, weights = list(map(symbol, law)), list(law.values())
+            total, raised = (_dot([own[n] for n in names], weights) for own in (means, kept))
+            share = where(total > 0, total, 0) / where(raised > 0, raised, 1)
+            kept |= {name: kept[name] * share for name in names}
+        return kept
 
 
 def _moments(law: Initial) -> tuple[Expr, Expr]:

@@ -84,7 +84,7 @@ class LinearNoiseFilter(TraceLikelihood):
         mean, covariance = steps[-1][2:4]
         laws = [
             mean.new_tensor([[law.get(name, 0)] for name in self.model.species])
-            for law in self.model.conservation_laws()
+            for law in own.conserved
         ]
         for step in reversed(range(len(steps))):
             if step < len(steps) - 1:
