@@ -71,6 +71,11 @@ def texts_of(series: Any) -> np.ndarray:
     return np.asarray(np.array([*map(text_of, values.to_numpy()), ""], object)[codes])
 
 
+def is_total(labels: np.ndarray, row: int) -> bool:
+    """Whether this row, and no other, has a label such as Total."""
+    return plain(labels[row]) in TOTALS and (labels == labels[row]).sum() == 1
+
+
 def replicate_labels(texts: np.ndarray) -> np.ndarray:
     """Replicates as they were written, except that "01" and "1.0" are "1"."""
     codes, written = pd.factorize(texts)

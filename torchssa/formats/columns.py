@@ -69,7 +69,7 @@ def without_totals(table: Table, cell: int | None) -> Table:
         dropped = np.array([name.casefold() in cells.TOTALS for name in names], bool)[codes]
     if (first := table.columns[0]).dtype == object:
         for row in range(len(table) - 1, 0, -1):
-            if cells.plain(first[row]) not in cells.TOTALS or (first == first[row]).sum() > 1:
+            if not cells.is_total(first, row):
                 break
             dropped[row] = True
     if dropped.all() or not dropped.any():

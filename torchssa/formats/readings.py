@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 
 from torchssa.formats.arrangement import GENE_NAMES, Entries, Readings, arrange
-from torchssa.formats.cells import TOTALS, is_number, plain
+from torchssa.formats.cells import is_number, is_total, plain
 from torchssa.formats.samples import Sample, header_samples, parse_sample
 from torchssa.formats.sources import Source, read_table
 from torchssa.formats.tables import TIME_NAMES, Table
@@ -112,7 +112,7 @@ def _without_footer(table: Table, gene: int) -> Table:
         is_note = re.search(r"\s|^\W+$", labels[row]) and not any(
             last.texts(j)[0] for j in table.others([gene])
         )
-        if not is_note and (plain(labels[row]) not in TOTALS or (labels == labels[row]).sum() > 1):
+        if not is_note and not is_total(labels, row):
             break
         end = row
         warnings.warn(

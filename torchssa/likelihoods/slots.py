@@ -60,7 +60,8 @@ class Slots:
 
     def tabulate(self, values: Tensors) -> None:
         """Make each table reach at least four times as far as any of `values` lies into it."""
-        for count, least in ((count, self._least[count]) for count in self._by_count):
+        for count in self._by_count:
+            least = self._least[count]
             reach = 4 * int((values[count] - least).max().clamp(0, 1e15)) + 32
             if count in self._tables and reach <= (table := self._tables[count][0]).size:
                 # One left over from a far-off start is slower to read than a small one.
@@ -69,9 +70,8 @@ class Slots:
                     continue
             self._tables.pop(count, None)
             size = 1 << reach.bit_length()
-            if found := (size > _LARGEST_FULL and self._smooth(count, size)) or self._full(
-                count, size
-            ):
+            smooth = self._smooth(count, size) if size > _LARGEST_FULL else None
+            if found := smooth or self._full(count, size):
                 self._tables[count] = found
 
     def _smooth(self, count: Expr, size: int) -> tuple[SmoothTable, list[Entry]] | None:

@@ -52,9 +52,8 @@ def smoothed_log_density(model: Model, measured: Measured, options: Mapping[str,
         for time, cells in zip(times, torch.from_numpy(cohort), strict=True):
             rows = np.flatnonzero((measured.condition == condition) & (row_times == time))
             distinct, index = distinct_rows(measured.values[rows])
-            found[rows] = _smoothed(torch.from_numpy(distinct), cells, measured.laws.values())[
-                index
-            ]
+            logs = _smoothed(torch.from_numpy(distinct), cells, measured.laws.values())
+            found[rows] = logs[index]
     return found
 
 

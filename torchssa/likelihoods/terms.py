@@ -1,6 +1,7 @@
 """Sums over the rows of each cell, of which the path likelihood is made."""
 
 from collections.abc import Mapping
+from functools import cached_property
 
 import numpy as np
 import torch
@@ -33,10 +34,14 @@ class Sum:
             for v in (weight, *data.values())
         )
         self._data = dict(zip(data, columns, strict=True))
-        self._value = Evaluator([expr], device)
+        self._expr, self._value = expr, Evaluator([expr], device)
+
+    @cached_property
+    def abrupt(self) -> bool:
+        """Whether it can jump or turn as its inputs change, other than to infinity."""
+        expr = self._expr
         law = expr.args[1] if expr.op == "where" and expr.args[2] is INFINITY else expr
-        #: Whether it can jump or turn as its inputs change, other than to infinity.
-        self.abrupt = any(e.op in _ABRUPT and mentions(e, self.inputs) for e in walk([law]))
+        return any(e.op in _ABRUPT and mentions(e, self.inputs) for e in walk([law]))
 
     def __call__(self, values: Tensors) -> torch.Tensor:
         """[batch, cells], for values that are [batch, 1] or [batch, cells]."""
